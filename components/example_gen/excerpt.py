@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..executors.span_cache import ScratchSpanCache
+from ..executors.span_cache import SpanCache
 from ..formats.examples import ExamplesMetadata
 from ..storage import files
 from ..storage.scratch import scratch_folder
@@ -38,7 +38,7 @@ class Excerpt:
         return self.table.whole.rows / sum(self.rows.values())
 
 
-class _UnhashedSpans(ScratchSpanCache):
+class _UnhashedSpans(SpanCache):
     """It takes a file's path for its digest, so that no file is read just to be hashed."""
 
     def digests(self, paths: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..executors.span_cache import ScratchSpanCache
+from ..executors.span_cache import SpanCache
 from ..formats.examples import ExamplesMetadata
 from ..storage import permissions
 from ..storage.scratch import scratch_folder
@@ -62,7 +62,7 @@ def convert(
     with scratch_folder(folder) as scratch:
         permissions.make_folder(scratch, paths)
         drafts = f"{scratch}/window"
-        reader = WindowReader(request, window, ScratchSpanCache(f"{scratch}/spans"))
+        reader = WindowReader(request, window, SpanCache(f"{scratch}/spans"))
         table, _ = convert_window(reader, drafts, Workers(scratch, beam_args))
         publish_conversion(table, drafts, folder, paths)
     return table

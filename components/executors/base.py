@@ -107,7 +107,10 @@ class StepExecutor(base_executor.BaseExecutor):
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
-        """For the cache key: what the outputs depend on besides the inputs and Rowmill's code. May add `parameters`."""
+        """For the cache key: what the outputs depend on besides the inputs and Rowmill's code. May add `parameters`.
+
+        A repeated run calls only ExampleGen's. Any other may read no file but those in the config's `FILE_READERS`.
+        """
         return parameters
 
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:

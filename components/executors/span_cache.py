@@ -2,10 +2,11 @@
 
 import contextlib
 import contextvars
+import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 from ..tables.digests import digests
 from .manifests import ArtifactManifest
@@ -39,39 +40,25 @@ class SpanCacheEntry:
     is_new: bool  # It was built just now.
 
 
-class SpanCache(Protocol):
-    """A runner's store of entries."""
+class SpanCache:
+    """Keeps nothing: it builds every entry anew, below a scratch `folder`. The launcher's subclass has a store."""
 
-    def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult], /) -> SpanCacheEntry:
+    def __init__(self, folder: str = "") -> None:
+        self._folder = folder
+        self._numbers = itertools.count(1)
+
+    def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
         """The entry for `key`. If there is none, `build` is called with an empty folder to write it to."""
-
-    def find(self, key: SpanCacheKey, /) -> str | None:
-        """The folder of the entry for `key`, or None. It does not count as used."""
-
-    def digests(self, paths: Sequence[str]) -> list[str]:
-        """The hash of each data file. It may be remembered for a file that cannot have changed."""
-
-
-@dataclass
-class ScratchSpanCache:
-    """A `SpanCache` for a runner that keeps nothing: it builds every entry anew, below a scratch `folder`."""
-
-    folder: str
-    count: int = 0  # Of the entries so far.
-
-    def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult], /) -> SpanCacheEntry:
-        """Always builds."""
-        self.count += 1
-        folder = os.path.join(self.folder, str(self.count))
+        folder = os.path.join(self._folder, str(next(self._numbers)))
         result = build(folder)
         return SpanCacheEntry(folder, ArtifactManifest.of(folder, result.hashes).hashes, is_new=True)
 
-    def find(self, key: SpanCacheKey, /) -> str | None:
-        """Always None."""
+    def find(self, key: SpanCacheKey) -> str | None:
+        """The folder of the entry for `key`, or None. It does not count as used."""
         return None
 
     def digests(self, paths: Sequence[str]) -> list[str]:
-        """Reads every file."""
+        """The hash of each data file. It may be remembered for a file that cannot have changed."""
         return digests(paths)
 
 
@@ -90,4 +77,4 @@ def using_span_cache(cache: SpanCache) -> Iterator[None]:
 
 def current_span_cache(scratch: str) -> SpanCache:
     """The launcher's cache, or under a stock TFX runner one that lasts only as long as the folder `scratch`."""
-    return _current.get() or ScratchSpanCache(os.path.join(scratch, "parts"))
+    return _current.get() or SpanCache(os.path.join(scratch, "parts"))

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...components.system import events
 from ...components.system.wording import escape_controls
-from ..store import overview
+from ..store.notebook_html import render_notebook_html
 from ..store.record import Run
 from .runs import run_summary
 from .text import note_text, step_outcome
@@ -99,7 +99,7 @@ class Board:
         """The output as text and as HTML, by MIME type."""
         with self._lock:
             status = self._status()
-            page = overview.render_notebook_html(_PAGE, steps=self._steps, status=status, share=self._share)
+            page = render_notebook_html(_PAGE, steps=self._steps, status=status, share=self._share)
             lines = []
             for step in self._steps:
                 lines.append(f"{step.name}  {step.outcome}".strip())
@@ -107,7 +107,7 @@ class Board:
         if status:
             lines.append(status)
         if self.run and with_summary:
-            page += self.run.overview().as_html()
+            page += self.run._repr_html_()
             lines += run_summary(self.run)
         return {"text/plain": "\n".join(map(escape_controls, lines)), "text/html": page}
 

@@ -14,7 +14,7 @@ from ..config.steps import reads_file
 from ..store.baselines import content_hash_of
 from ..store.outputs import INPUT_FILES
 from ..store.record import Run
-from ..store.root import Store, string_property
+from ..store.root import Store
 from . import provenance
 
 KEY_CONTEXT = "rowmill_step_key"  # Named by the hash of a key, it has the executions with that key.
@@ -106,9 +106,7 @@ def _content_hashes(channels: Mapping[str, list[Any]]) -> dict[str, list[str]]:
 
 def save_as_last(key: CacheKey, step: str, parameters: Mapping[str, Any], run: Run, store: Store) -> None:
     """Stores the key for the next run to compare with. `parameters` are the step's, after its key was made."""
-    context = store.context(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
-    context.custom_properties["parts"].string_value = _as_stored(key, step, parameters, run).text()
-    store.put(context)
+    store.save_text(_LAST_KEY_CONTEXT, f"{run.name}.{step}", "parts", _as_stored(key, step, parameters, run).text())
 
 
 def converted_alike(key: CacheKey, run: Run, store: Store) -> list[str]:
@@ -134,10 +132,10 @@ def _as_stored(key: CacheKey, step: str, parameters: Mapping[str, Any], run: Run
 
 def last_key(step: str, run: Run, store: Store) -> _LastKey | None:
     """The key of the step's last launch under the run's name, which may be a concurrent run's."""
-    context = store.client.get_context_by_type_and_name(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
-    if not context:
+    text = store.text(_LAST_KEY_CONTEXT, f"{run.name}.{step}", "parts")
+    if not text:
         return None
-    return _LastKey.parse(string_property(context, "parts"))
+    return _LastKey.parse(text)
 
 
 def describe_change(key: CacheKey, step: str, parameters: Mapping[str, Any], run: Run, store: Store) -> str:

@@ -37,7 +37,7 @@ from .context import RunContext
 
 _FUNCTION = "features.preprocessing_fn"
 # The keys of `data` with which a user chooses the table's columns, without naming each.
-_SHAPING_KEYS = ("query", "sheet", "header", "skip_lines", "delimiter", "encoding")
+_SHAPING_KEYS = ("sheet", "header", "skip_lines", "delimiter", "encoding")
 # The keys of `features` with which a user chooses the inputs, without naming each.
 _CHOOSING_KEYS = ("include", "min_count", "categories", "text", "lists", "preprocessing_fn")
 # A longer list of inputs is not written out in a message.
@@ -105,11 +105,7 @@ class InputContract:
     def unasked_inputs(self, table: ExamplesMetadata, now: TableColumns, config: Config, run: Run) -> list[str]:
         """The features of the `run`'s table that could become inputs for no other reason than that the data changed."""
         features = {feature.name: feature for feature in table.features}
-
-        def today(earlier: Collection[str]) -> set[str]:
-            return set(current_names(earlier, features, table.rename).values())
-
-        inputs = today(self.inputs)
+        inputs = _names_today(self.inputs, table)
         is_another_table = not inputs  # The gates will say that the two models cannot be compared.
         if config.features.include or is_another_table:
             return []
@@ -117,9 +113,9 @@ class InputContract:
         withheld: set[str] = set()
         if self.run:
             known.update(self.run.setting("data.drop") or (), (column.name for column in self.fitted.spellings))
-            withheld = today(self.run.withheld)
-        present = today(known)
-        constant = today([name for name, varies in self.columns.varies.items() if not varies])
+            withheld = _names_today(self.run.withheld, table)
+        present = _names_today(known, table)
+        constant = _names_today([name for name, varies in self.columns.varies.items() if not varies], table)
         arrived = set(now.arrived) - set(current_names(self.columns.arrived, now.arrived, table.rename).values())
         is_reshaped = self._is_reshaped(config, run)
         if not config.data.window and self._may_hide_arrivals(run):
@@ -145,22 +141,19 @@ class InputContract:
         """
         if not self.run or config.features.include or config.features.preprocessing_fn:
             return []
-        if any(run.setting(f"features.{key}") != self.run.setting(f"features.{key}") for key in _CHOOSING_KEYS):
+        if self._has_changed(run, "features", _CHOOSING_KEYS):
             return []
         features = {feature.name: feature for feature in table.features}
         if run.hashes.get("examples") == self.run.hashes["examples"]:  # So a repeated run is cached.
             return _unlisted([name for name in self.run.dormant if name in features], features, config)
-
-        def today(earlier: Collection[str]) -> set[str]:
-            return set(current_names(earlier, features, table.rename).values())
-
-        inputs = today(self.inputs)
+        inputs = _names_today(self.inputs, table)
         if not inputs:
             return []
         stated = [label.feature.name for label in self.fitted.labels]
         stated += self.run.setting("features.exclude") or ()
         stated += filter(None, map(self.run.setting, ("train.sample_weight", "evaluate.baseline")))
-        left_out = today(self.columns.varies) - inputs - today(stated) - {table.group_id, *run.withheld}
+        left_out = _names_today(self.columns.varies, table) - inputs
+        left_out -= {*_names_today(stated, table), table.group_id, *run.withheld}
         dormant = []
         for name, feature in features.items():
             may_vary = now.is_sampled or now.varies.get(name, False)
@@ -172,20 +165,28 @@ class InputContract:
         """Whether both the user's code and the data have changed, so that a new column may have come from either."""
         if not self.run:
             return False
-        is_edited = _function_source(run) != _function_source(self.run)
-        is_edited |= run.setting("data.query") != self.run.setting("data.query")
         digests = {file["sha256"] for file in run.inputs}
-        return is_edited and not digests.issuperset(file["sha256"] for file in self.run.inputs)
+        return self._is_code_edited(run) and not digests.issuperset(file["sha256"] for file in self.run.inputs)
 
     def _is_reshaped(self, config: Config, run: Run) -> bool:
         """Whether the user has edited what makes the table's columns. A program that passes a frame makes them all."""
         if os.path.dirname(config.data.path or "") == os.path.join(run.root, run.name, python_inputs.FOLDER):
             return True
-        if not self.run:
-            return False
-        if _function_source(run) != _function_source(self.run):
-            return True
-        return any(run.setting(f"data.{key}") != self.run.setting(f"data.{key}") for key in _SHAPING_KEYS)
+        return self._is_code_edited(run) or self._has_changed(run, "data", _SHAPING_KEYS)
+
+    def _is_code_edited(self, run: Run) -> bool:
+        is_function_edited = self.run is not None and _function_source(run) != _function_source(self.run)
+        return is_function_edited or self._has_changed(run, "data", ["query"])
+
+    def _has_changed(self, run: Run, section: str, keys: Sequence[str]) -> bool:
+        """Whether any of these keys is not as in the serving model's run."""
+        settings = [f"{section}.{key}" for key in keys]
+        return self.run is not None and any(run.setting(key) != self.run.setting(key) for key in settings)
+
+
+def _names_today(earlier: Collection[str], table: ExamplesMetadata) -> set[str]:
+    """What `table` calls those of an earlier table's columns that it still has."""
+    return set(current_names(earlier, [feature.name for feature in table.features], table.rename).values())
 
 
 def _function_source(run: Run) -> str:

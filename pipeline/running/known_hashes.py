@@ -4,14 +4,14 @@ import os
 import time
 from collections.abc import Sequence
 
-from ...components.executors.span_cache import ScratchSpanCache
+from ...components.executors.span_cache import SpanCache
 from ...components.formats.document import Document
 from ...components.storage import files
 from ...components.storage.scratch import scratch_folder
 from ...components.tables.digests import digests
 from ...components.workers.tasks import Workers
 from ..store.record import Run
-from ..store.root import Store, string_property
+from ..store.root import Store
 
 _CONTEXT = "rowmill_known_hashes"
 # A file system's clock is coarse, so a file that was changed this lately could change again under the same stamp.
@@ -29,8 +29,8 @@ class KnownHashes:
         self._store = store
         self._name = run.name
         self._stored = _FileDigests()
-        if run.cache and store.exists:
-            self._stored = _FileDigests.parse(string_property(store.context(_CONTEXT, run.name), "known"))
+        if run.cache:
+            self._stored = _FileDigests.parse(store.text(_CONTEXT, run.name, "known"))
         self._used = _FileDigests()  # Those of this run's files.
 
     def stored_digest(self, path: str) -> str:
@@ -47,7 +47,7 @@ class KnownHashes:
         by_path = {}
         for path, stamp in stamps.items():
             known_stamp, digest = known.get(path, (None, ""))
-            if path in known and known_stamp == stamp:
+            if known_stamp == stamp:
                 by_path[path] = digest
                 self._used.files[path] = known[path]
         unknown = [path for path in stamps if path not in by_path]
@@ -63,16 +63,14 @@ class KnownHashes:
     def save(self) -> None:
         """Replaces the stored digests with those of the files that this run has asked for."""
         if self._used.files and self._used.files != self._stored.files:
-            context = self._store.context(_CONTEXT, self._name)
-            context.custom_properties["known"].string_value = self._used.text()
-            self._store.put(context)
+            self._store.save_text(_CONTEXT, self._name, "known", self._used.text())
 
 
-class StoredDigests(ScratchSpanCache):
+class StoredDigests(SpanCache):
     """A span cache for making ExampleGen's key without reading the data."""
 
     def __init__(self, known: KnownHashes) -> None:
-        super().__init__("")
+        super().__init__()
         self._known = known
 
     def digests(self, paths: Sequence[str]) -> list[str]:

@@ -29,7 +29,6 @@ from ..store import runs
 from ..store.executions import RUN_CONTEXT, executions_of, step_of
 from ..store.outputs import INPUT_FILES
 from ..store.record import Run
-from ..store.root import string_property
 from . import cache_keys, comparisons, lifecycle, reuse
 from .context import RunContext
 from .known_hashes import StoredDigests
@@ -59,20 +58,24 @@ def setup_hash(context: RunContext, until: str | None) -> str:
 
 
 def remember_launch(setup: str, parameters: dict[str, dict[str, Any]], context: RunContext) -> None:
-    """Makes this run the one that the next of its name may repeat."""
-    if not _can_repeat(context):
+    """Makes this run the one that the next of its name may repeat.
+
+    Only TFX knows what the user's own steps depend on, and only TensorFlow whether a required GPU is usable. A database
+    would be queried twice.
+    """
+    config = context.config
+    run = context.run
+    if config.graph.extend or config.train.device == "gpu" or config.data.database or run.reproduction:
         return
-    stored = context.store.context(_CONTEXT, context.run.name)
-    launch = _LastLaunch(run_id=context.run.run_id, setup=setup, parameters=parameters)
-    stored.custom_properties["launch"].string_value = launch.text()
-    context.store.put(stored)
+    launch = _LastLaunch(run_id=run.run_id, setup=setup, parameters=parameters)
+    context.store.save_text(_CONTEXT, run.name, "launch", launch.text())
 
 
 def repeat_last_launch(setup: str, context: RunContext) -> bool:
     """Records the nodes that are cached as they were in the last launch. True if that leaves none to run."""
     run = context.run
     store = context.store
-    launch = _LastLaunch.parse(string_property(store.context(_CONTEXT, run.name), "launch"))
+    launch = _LastLaunch.parse(store.text(_CONTEXT, run.name, "launch"))
     if not run.cache or run.reproduction or launch.setup != setup:
         return False
     earlier = runs.load_run(launch.run_id, store)
@@ -96,12 +99,6 @@ def repeat_last_launch(setup: str, context: RunContext) -> bool:
         if run.reasons:
             break
     return True
-
-
-def _can_repeat(context: RunContext) -> bool:
-    """Only TFX knows what the user's own steps depend on, and a database would be queried twice."""
-    config = context.config
-    return not (config.graph.extend or config.data.database or config.train.device == "gpu" or context.run.reproduction)
 
 
 @functools.cache  # A process keeps the code that it has loaded, whatever becomes of the files.

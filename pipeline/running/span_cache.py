@@ -10,7 +10,7 @@ from tfx.types import standard_artifacts
 
 from ...components.executors import properties
 from ...components.executors.manifests import ArtifactManifest, fingerprint
-from ...components.executors.span_cache import SpanBuildResult, SpanCacheEntry, SpanCacheKey
+from ...components.executors.span_cache import SpanBuildResult, SpanCache, SpanCacheEntry, SpanCacheKey
 from ...components.storage import files
 from ...components.system.private.tfx_parts import Launcher
 from ..store.baselines import REPRODUCTION
@@ -22,10 +22,11 @@ from .recovery import FOLDERS
 _KEY_CONTEXT = "rowmill_part_key"
 
 
-class StoreSpanCache:
+class StoreSpanCache(SpanCache):
     """A `SpanCache` for one launch of one step, whose entries are kept in the root and found through the store."""
 
     def __init__(self, launcher: Launcher, step: str, context: RunContext) -> None:
+        super().__init__()
         self._launcher = launcher
         self._step = step
         self._run = context.run
@@ -35,12 +36,10 @@ class StoreSpanCache:
         self.code_key: object = None  # What the step's own key says of its code and libraries. The launcher sets it.
 
     def digests(self, paths: Sequence[str]) -> list[str]:
-        """The digests of data files, in order. A file that has not changed since the last run is not read."""
         beam_args = list(getattr(self._launcher.spec, "beam_pipeline_args", ()))
         return self._known_hashes.digests(paths, beam_args)
 
     def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
-        """The entry that was stored under `key`, or else what `build` writes to the empty folder that it is given."""
         key_context = self._key_context(key)
         stored = self._claim_stored(key, key_context)
         if not stored:
@@ -53,7 +52,6 @@ class StoreSpanCache:
         return SpanCacheEntry(artifact.uri, manifest_of(artifact).hashes, is_new=not stored)
 
     def find(self, key: SpanCacheKey) -> str | None:
-        """The folder of the entry that was stored under `key`, or None."""
         stored = self._claim_stored(key, self._key_context(key))
         if not stored:
             return None

@@ -6,7 +6,7 @@ from ...components.executors.manifests import fingerprint
 from ...components.formats.document import Document
 from ...components.formats.evaluation import Metrics, PairedDifference, SliceScores
 from ...components.system.wording import counted, format_number
-from .root import Store, string_property
+from .root import Store
 
 _CONTEXT = "rowmill_evaluation"
 _PROPERTY = "evaluation"
@@ -51,19 +51,11 @@ def save_evaluation(evaluation: RunEvaluation, store: Store) -> None:
     """Adds the evaluation, in place of any of the same run on the same bytes that was weighted and compared alike."""
     digests = [file["sha256"] for file in evaluation.inputs]
     identity = fingerprint([digests, evaluation.rows, evaluation.weight, evaluation.compared_with])
-    while True:
-        context = store.context(_CONTEXT, f"{evaluation.run_id}/{identity}")
-        context.custom_properties[_PROPERTY].string_value = evaluation.text()
-        if store.put(context):
-            return
+    store.save_text(_CONTEXT, f"{evaluation.run_id}/{identity}", _PROPERTY, evaluation.text())
 
 
 def stored_evaluations(store: Store, run_id: str | None = None) -> list[RunEvaluation]:
     """Those of one run, or by default of all, the oldest first."""
-    if not store.exists:
-        return []
-    evaluations = []
-    for context in store.client.get_contexts_by_type(_CONTEXT):
-        if run_id in (None, context.name.rpartition("/")[0]):
-            evaluations.append(RunEvaluation.parse(string_property(context, _PROPERTY)))
-    return sorted(evaluations, key=lambda evaluation: evaluation.time)
+    stored = store.texts(_CONTEXT, _PROPERTY)
+    wanted = [text for name, text in stored.items() if run_id in (None, name.rpartition("/")[0])]
+    return sorted(map(RunEvaluation.parse, wanted), key=lambda evaluation: evaluation.time)

@@ -96,7 +96,7 @@ def last_blessed_run(name: str, store: Store, summaries: Sequence[RunSummary]) -
 
 def run_of_push(push: Push, store: Store) -> Run | None:
     """The run whose model a version holds. None if the store lacks it, as when only the serving folder was kept."""
-    if store.exists and push.run_id and stored_run(push.run_id, store):
+    if push.run_id and stored_run(push.run_id, store):
         return load_run(push.run_id, store)
     return None
 

@@ -15,12 +15,33 @@ from ...components.formats.examples import InputFile
 from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
 from ...components.formats.window import SpanFacts
 from ...components.metrics.headline import headline_metrics
-from ...components.system.wording import format_duration
+from ...components.system.wording import counted, escape_controls, format_duration, format_list, format_number
 from ...components.tables.sql.facts import QueryFacts
-from .overview import RunOverview
+from .notebook_html import render_notebook_html
 
 VERSION = 2  # Of the stored record, and of its summary.
 Environment = dict[str, str | int | None]  # Versions by package, and the machine.
+
+# These keep the `repr` to about a line, and the HTML to one screen.
+_MAX_TEXT_METRICS = 4
+_MAX_REASON_CHARACTERS = 160
+_MAX_HTML_METRICS = 12
+_MAX_HTML_WARNINGS = 5
+_SHOWN_PATHS = ("rejects", "report", "model", "pushed", "weights")
+_PAGE = """\
+<p><b>Run {{ run.run_id }} {{ run.status }}</b> · {{ run.name }}{% if rows %} · rows: {{ rows }}{% endif %}</p>
+{% for reason in reasons %}<p><b>reason:</b> {{ reason }}</p>{% endfor %}
+{% if run.advice %}<p>{{ run.advice }}</p>{% endif %}
+{% if scores %}
+<table><thead><tr><th></th>{% for name in names %}<th>{{ name }}</th>{% endfor %}</tr></thead><tbody>
+{% for heading, cells in scores %}
+<tr><th>{{ heading }}</th>{% for cell in cells %}<td>{{ cell }}</td>{% endfor %}</tr>
+{% endfor %}
+</tbody></table>
+{% endif %}
+{% for warning in warnings %}<div><b>warning:</b> {{ warning }}</div>{% endfor %}
+{% for key, path in paths %}<div>{{ key }}: <code>{{ path }}</code></div>{% endfor %}
+"""
 
 
 class StepNote(TypedDict):
@@ -149,31 +170,51 @@ class Run:
         """Where the run's log and report are."""
         return os.path.join(self.root, self.name, "runs", self.run_id)
 
-    def overview(self) -> RunOverview:
-        """What a terminal or a notebook shows of the record."""
-        reasons = list(self.reasons)
-        if self.error:
-            reasons.append(self.error)
-        return RunOverview(
-            run_id=self.run_id,
-            name=self.name,
-            status=self.status,
-            rows=self.rows | {"rejected": self.rejected_rows},
-            metrics=self.metrics,
-            baseline=self.baseline,
-            headline_split=self.headline_split,
-            headline_metrics=self.headline_metrics(self.headline_split),
-            reasons=reasons,
-            advice=self.advice,
-            warnings=self.warnings,
-            paths=self.paths,
-        )
+    @property
+    def _troubles(self) -> list[str]:
+        """Why it was rejected, or failed."""
+        return list(filter(None, [*self.reasons, self.error]))
 
     def __repr__(self) -> str:
-        return self.overview().as_text()
+        parts = [f"Run {self.run_id} of {self.name}: {self.status}"]
+        split = self.headline_split
+        if split:
+            metrics = self.metrics[split]
+            names = dict.fromkeys([*self.headline_metrics(split)[:1], *metrics])
+            scores = [f"{name} {format_number(metrics[name])}" for name in names]
+            parts.append(f"{split} {format_list(scores, _MAX_TEXT_METRICS)}")
+        parts += [reason[:_MAX_REASON_CHARACTERS] for reason in self._troubles[:1]]
+        if self.advice:
+            parts.append(self.advice)
+        if self.warnings:
+            parts.append(counted(len(self.warnings), "warning"))
+        return escape_controls(f"<{'; '.join(parts)}>")
 
     def _repr_html_(self) -> str:
-        return self.overview().as_html()
+        counts = self.rows | {"rejected": self.rejected_rows}
+        rows = ", ".join(f"{count:,} {split}" for split, count in counts.items() if count)
+        names = list(dict.fromkeys(name for metrics in self.metrics.values() for name in metrics))[:_MAX_HTML_METRICS]
+        scores = []
+        for split in self.metrics:
+            for heading, metrics in ((split, self.metrics[split]), (f"{split} baseline", self.baseline.get(split))):
+                if metrics:
+                    cells = {name: format_number(value) for name, value in metrics.items()}
+                    scores.append((heading, [cells.get(name, "") for name in names]))
+        warnings = self.warnings[:_MAX_HTML_WARNINGS]
+        left_out = len(self.warnings) - len(warnings)
+        if left_out:
+            warnings.append(f"{left_out:,} more are in its `warnings`.")
+        paths = [(key, self.paths[key]) for key in _SHOWN_PATHS if key in self.paths]
+        return render_notebook_html(
+            _PAGE,
+            run=self,
+            reasons=self._troubles,
+            rows=rows,
+            names=names,
+            scores=scores,
+            warnings=warnings,
+            paths=paths,
+        )
 
 
 class RunSummary(Document):

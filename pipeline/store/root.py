@@ -69,8 +69,8 @@ class Store:
 
     def holds(self, path: str) -> bool:
         """Whether `path` is a folder that steps write in this root, links followed. Nothing else is ever removed."""
-        path = _real_path(path)
-        pattern = re.escape(_real_path(self.root).rstrip("/")) + _WORK_FOLDER
+        path = files.resolve_links(path)
+        pattern = re.escape(files.resolve_links(self.root).rstrip("/")) + _WORK_FOLDER
         return bool(re.fullmatch(pattern, path)) and ".." not in path.split("/")
 
     @property
@@ -167,6 +167,27 @@ class Store:
                 self._type_ids[kind] = self.client.get_context_type(kind).id
         return metadata_store_pb2.Context(type_id=self._type_ids[kind], name=name)
 
+    def text(self, kind: str, name: str, key: str) -> str:
+        """The custom property `key` of the context of this type and name, or "". It writes nothing."""
+        stored = self.exists and self.client.get_context_by_type_and_name(kind, name)
+        if not stored:
+            return ""
+        return string_property(stored, key)
+
+    def texts(self, kind: str, key: str) -> dict[str, str]:
+        """By name, the custom property `key` of every context of this type."""
+        if not self.exists:
+            return {}
+        return {stored.name: string_property(stored, key) for stored in self.client.get_contexts_by_type(kind)}
+
+    def save_text(self, kind: str, name: str, key: str, text: str) -> None:
+        """Sets the custom property `key` of the context of this type and name, which is created if need be."""
+        while True:
+            context = self.context(kind, name)
+            context.custom_properties[key].string_value = text
+            if self.put(context):
+                return
+
     def artifacts(self, ids: Iterable[int]) -> list[Any]:
         """The artifacts with these ids, each once."""
         unique_ids = sorted(set(ids))
@@ -213,9 +234,3 @@ def is_artifact_intact(artifact: Any, folder: str) -> bool:
     """Whether the artifact has not been freed, and `folder` holds its files as they were made."""
     manifest = manifest_of(artifact)
     return artifact.state == artifact.LIVE and bool(manifest.files and manifest.verified(folder))
-
-
-def _real_path(path: str) -> str:
-    if files.is_local(path):
-        return os.path.realpath(path)
-    return path

@@ -30,10 +30,10 @@ def save_run(run: Run, store: Store) -> None:
 
 def stored_run(run_id: str, store: Store) -> Run | None:
     """The record as it was last saved, or None if there is none. A killed run's still says `running`."""
-    context = store.client.get_context_by_type_and_name(RUN_CONTEXT, run_id)
-    if not context or _RECORD not in context.custom_properties:
+    text = store.text(RUN_CONTEXT, run_id, _RECORD)
+    if not text:
         return None
-    return Run(**_parse_fields(string_property(context, _RECORD), store))
+    return Run(**_parse_fields(text, store))
 
 
 def load_run(run_id: str, store: Store) -> Run:
@@ -47,10 +47,7 @@ def load_run(run_id: str, store: Store) -> Run:
 
 def stored_summaries(store: Store) -> list[RunSummary]:
     """Every run as it was last saved, the oldest first. A killed run's still says `running`."""
-    if not store.exists:
-        return []
-    contexts = store.client.get_contexts_by_type(_SUMMARY)
-    summaries = [RunSummary(**_parse_fields(string_property(context, _SUMMARY), store)) for context in contexts]
+    summaries = [RunSummary(**_parse_fields(text, store)) for text in store.texts(_SUMMARY, _SUMMARY).values()]
     return sorted(summaries, key=lambda run: run.started)
 
 
@@ -89,15 +86,11 @@ def was_killed(run: Run | RunSummary, store: Store) -> bool:
 def last_crash_message(store: Store, summaries: Sequence[RunSummary] | None = None) -> str:
     """What to tell the user if the root's last run died of a signal, and otherwise ""."""
     in_root = runs_in_root(store, summaries)
-    if not in_root:
-        return ""
-    last = in_root[-1]
-    if not last.signal and last.status != "running":
-        return ""
-    run = load_run(last.run_id, store)
-    if not run.signal:
-        return ""
-    return run.error
+    if in_root and (in_root[-1].signal or in_root[-1].status == "running"):
+        run = load_run(in_root[-1].run_id, store)
+        if run.signal:
+            return run.error
+    return ""
 
 
 def is_blessing_overruled(blessing: Any, client: Any) -> bool:

@@ -79,8 +79,7 @@ def recorded_pushes(store: Store, runs: Sequence[RunSummary]) -> list[Push]:
         return []
     runs_by_id = {run.run_id: run for run in runs}
     pushes = []
-    for context in store.client.get_contexts_by_type(_MANUAL_PUSH_CONTEXT):
-        push = Push.parse(string_property(context, _MANUAL_PUSH_CONTEXT))
+    for push in map(Push.parse, store.texts(_MANUAL_PUSH_CONTEXT, _MANUAL_PUSH_CONTEXT).values()):
         if push.run_id not in runs_by_id:
             continue
         if files.is_local(push.folder):
@@ -103,15 +102,13 @@ def recorded_pushes(store: Store, runs: Sequence[RunSummary]) -> list[Push]:
 
 def save_manual_pushes(pushes: Sequence[Push], store: Store) -> None:
     """Records the rollbacks and promotions among `pushes` that the store lacks."""
-    stored_keys = {context.name for context in store.client.get_contexts_by_type(_MANUAL_PUSH_CONTEXT)}
+    stored_keys = store.texts(_MANUAL_PUSH_CONTEXT, _MANUAL_PUSH_CONTEXT)
     for push in pushes:
         key = fingerprint([push.run_id, push.time, push.number])
         if push.kind == "push" or key in stored_keys:
             continue
         relative = push.model_copy(update={"folder": push.folder.removeprefix(store.root + "/")})
-        context = store.context(_MANUAL_PUSH_CONTEXT, key)
-        context.custom_properties[_MANUAL_PUSH_CONTEXT].string_value = relative.text()
-        store.put(context)
+        store.save_text(_MANUAL_PUSH_CONTEXT, key, _MANUAL_PUSH_CONTEXT, relative.text())
 
 
 def pushed_models(destination: str) -> list[str]:

@@ -3,7 +3,7 @@
 from ...components.executors.manifests import fingerprint
 from ...components.formats.document import Document
 from .record import Run
-from .root import Store, string_property
+from .root import Store
 
 _TAG_CONTEXT = "rowmill_tag"
 
@@ -17,10 +17,7 @@ class _StoredTag(Document):
 
 def tags_by_run(store: Store) -> dict[str, list[str]]:
     """By run id, the sorted tags of each run that has any."""
-    if not store.exists:
-        return {}
-    contexts = store.client.get_contexts_by_type(_TAG_CONTEXT)
-    stored = [_StoredTag.parse(string_property(context, _TAG_CONTEXT)) for context in contexts]
+    stored = map(_StoredTag.parse, store.texts(_TAG_CONTEXT, _TAG_CONTEXT).values())
     tags: dict[str, list[str]] = {}
     for entry in sorted(stored, key=lambda entry: entry.tag):
         if entry.run_id:
@@ -44,12 +41,9 @@ def remove_tag(tag: str, run: Run, store: Store) -> None:
 
 
 def _save(entry: _StoredTag, name: str, store: Store) -> str | None:
-    while True:
-        context = store.context(_TAG_CONTEXT, fingerprint([name, entry.tag]))  # MySQL would ignore a word's case.
-        former = string_property(context, _TAG_CONTEXT)
-        context.custom_properties[_TAG_CONTEXT].string_value = entry.text()
-        if store.put(context):
-            break
+    key = fingerprint([name, entry.tag])  # MySQL would ignore a word's case.
+    former = store.text(_TAG_CONTEXT, key, _TAG_CONTEXT)
+    store.save_text(_TAG_CONTEXT, key, _TAG_CONTEXT, entry.text())
     if not former:
         return None
     return _StoredTag.parse(former).run_id or None

@@ -81,6 +81,25 @@ def test_the_inputs_stay_as_they_are_until_the_user_changes_them(tmp_path):
     assert json.loads(rowmill_here("reproduce", rolled.run_id, "--root", root, "--json").stdout)["identical"]
 
 
+def test_an_id_that_the_serving_model_left_out_stays_out_under_another_split(tmp_path):
+    rows = write_day(tmp_path, 1, ["distance", "wind"])
+    rows["plane_id"] = [f"N{row % 60}" for row in range(len(rows))]
+    rows.to_csv(tmp_path / "flights.csv", index=False)
+    config = {
+        "data": {"path": tmp_path / "flights.csv", "label": "hours"},
+        "model": {"type": "linear"},
+        "train": {"epochs": 1},
+        "evaluate": {"gates": "warn"},
+    }
+    root = tmp_path / "root"
+    first = pipeline.run(config | {"split": {"key": "plane_id"}}, root)
+    assert "pushed" in first.paths and inputs_of(first) == ["distance", "wind"]
+    second = pipeline.run(config | {"split": {"key": "distance"}}, root, "Transform")
+    assert second.dormant == ["plane_id"] and "plane_id" not in inputs_of(second)
+    asked = pipeline.run(config | {"features": {"columns": {"plane_id": "vocabulary"}}}, root, "Transform")
+    assert "plane_id" in inputs_of(asked)
+
+
 def test_a_real_feed_is_refused_only_for_what_has_changed(tmp_path):
     with tarfile.open(public_file("covid_daily.tar.xz")) as archive:
         archive.extractall(tmp_path / "days", filter="data")

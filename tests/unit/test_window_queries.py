@@ -11,7 +11,7 @@ from rowmill.components.example_gen.window.convert import convert_window
 from rowmill.components.example_gen.window.listing import list_window
 from rowmill.components.example_gen.window.past import find_past, stage_past
 from rowmill.components.example_gen.window.reader import WindowReader
-from rowmill.components.executors.span_cache import ScratchSpanCache
+from rowmill.components.executors.span_cache import SpanCache
 from rowmill.components.system import events
 from rowmill.components.tables.sql.window_prediction import WindowPredictionQuery
 from rowmill.components.tables.sql.workspace import open_workspace
@@ -41,7 +41,7 @@ class QueriedWindow:
         self.folder = folder
         self.data = write_spans(folder, spans, query=query, **data)
         self.request = ConversionRequest(self.data, split and load_config({"split": split}).split)
-        reader = WindowReader(self.request, list_window(self.data), ScratchSpanCache(str(folder / "cache")))
+        reader = WindowReader(self.request, list_window(self.data), SpanCache(str(folder / "cache")))
         with events.gathered_notes() as self.notes:
             self.table, self.window = convert_window(reader, str(folder / "out"), Workers(str(folder / "scratch")))
         self.rows = read_records(self.table.whole.paths(str(folder / "out")))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ...executors.span_cache import ScratchSpanCache
+from ...executors.span_cache import SpanCache
 from ...formats.examples import REJECTS_FILE, ExamplesMetadata
 from ...formats.window import SpanCopy, Window, WindowQuery
 from ...records.features import Feature
@@ -79,7 +79,7 @@ def uncached_spans(request: ConversionRequest, listing: WindowListing) -> SpansT
 
     @functools.cache
     def reader_in(scratch: str) -> WindowReader:
-        return WindowReader(request, listing, ScratchSpanCache(os.path.join(scratch, "spans")))
+        return WindowReader(request, listing, SpanCache(os.path.join(scratch, "spans")))
 
     return _spans_table(reader_in)
 
