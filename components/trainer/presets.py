@@ -24,11 +24,12 @@ class Preset:
     max_members: int
     network_work: float  # Weights times rows seen, for all members together.
     tree_work: float  # Cells that the trees' histograms add up.
+    max_rows: float = math.inf  # A larger table is learned from a random share of its rows.
 
 
 PRESETS = {
-    #                passes   steps  batch  width  layers  members  network  trees
-    "quick":  Preset( 1_000,    800,  8192,    64,      2,       4,    2e10,     0),
+    #                passes   steps  batch  width  layers  members  network  trees  rows
+    "quick":  Preset( 1_000,    800,  8192,    64,      2,       4,    2e10,     0,  2e6),
     "normal": Preset( 4_500,  3_000,  4096,   128,      2,       8,    2e11,  2e10),
     "best":   Preset(12_000,  8_000,  8192,   512,      3,      16,    3e14,  1e11),
 }  # fmt: skip
@@ -149,12 +150,15 @@ def _ensemble(rows: int, spec: InputSpec, model: ModelOptions, train: TrainOptio
     weights = sum(before * after for before, after in itertools.pairwise((inputs, *hidden, spec.outputs)))
     embedded = spec.embedding_rows * embedding_size + sum(len(bag.values) for bag in spec.bags) * pooled_size
 
-    # A single member may take twice the preset's work, and gets at least one epoch.
+    # A single member may take twice the preset's work.
     epochs = round(preset.passes / math.sqrt(max(rows, _FEW_ROWS)))
     epochs = max(1, min(epochs, int(2 * preset.network_work / max(1, weights * rows))))
     usual_steps = preset.steps * (min(rows, _MANY_ROWS) / 1e6) ** 0.25
-    batch_size = train.batch_size or nearest_batch_size(rows * epochs / usual_steps, preset.max_batch_size)
-    steps = _steps(rows, batch_size, epochs, train)
+    used_rows = rows
+    if not train.epochs:
+        used_rows = int(min(rows, preset.max_rows))
+    batch_size = train.batch_size or nearest_batch_size(used_rows * epochs / usual_steps, preset.max_batch_size)
+    steps = _steps(used_rows, batch_size, epochs, train)
     slack = 0.0
     stops_by_default = not (train.epochs or train.steps) and train.patience is None
     if stops_by_default:

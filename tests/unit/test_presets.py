@@ -73,6 +73,11 @@ def test_what_the_config_sets_holds_at_any_size():
         assert (sizes.epochs, sizes.batch_size) == (4, 50)
 
 
+def test_quick_learns_from_a_bounded_share_of_a_huge_table_unless_epochs_are_set():
+    assert sizes_of(50_000_000, effort="quick").rows_in(0) == pytest.approx(2_000_000, rel=0.01)
+    assert sizes_of(50_000_000, effort="quick", epochs=1).rows_in(0) == sizes_of(50_000_000).rows_in(0) == 50_000_000
+
+
 def test_training_ends_at_a_level_eval_loss_only_if_the_config_leaves_its_length_open():
     assert sizes_of(5_000_000).may_level_off
     for stated in ({"epochs": 1}, {"steps": 500}, {"patience": 0}, {"monitor": "auc"}):
