@@ -29,9 +29,10 @@ from .training.checkpoints import restore_checkpoint, save_checkpoint
 from .training.devices import training_devices
 from .training.fit_loop import FitHistory, FitHooks, compile_model, fit
 from .training.folds import pooled_rows
-from .training.held_out import HeldOutScorer, KerasPredictor
+from .training.held_out import HeldOutScorer
 from .training.learning_curve import LearningCurve
 from .training.objective import class_weights, make_optimizer, penalize_embeddings, row_loss_functions
+from .training.predictor import KerasPredictor
 from .training.tensorboard_logs import epoch_writer
 from .training.user_loop import EpochLog, TrainingTask, run_user_loop
 from .warm_start import load_warm_start
@@ -113,9 +114,8 @@ class TrainingSession:
             folded = tf.constant(np.c_[self._validation_rows, (self.fold_keys % sizes.folds).astype(np.float32)])
         elif self.blocks.rows_in("eval"):
             self._validation_rows = large_sample(self.blocks, "eval", self.input_spec.outputs)
-        self.batches = input_fn(
-            self.blocks, sizes.batch_size, options.seed, self.epoch, options.steps, options.cache, folded
-        )
+        steps = sizes.steps or None
+        self.batches = input_fn(self.blocks, sizes.batch_size, options.seed, self.epoch, steps, options.cache, folded)
         self.held_out = []  # The names of the splits that have rows and are not learned from.
         for name, split in self.blocks.splits.items():
             is_learned = name == "train" or (name == "eval" and sizes.folds)
@@ -284,6 +284,8 @@ class TrainingSession:
             f"{counted(sizes.rows, 'row')}, {counted(sizes.steps_per_epoch, 'step')} an epoch "
             f"in batches of {sizes.batch_size:,}."
         )
+        if sizes.rows_in(0) < sizes.rows:
+            events.note(f"The {sizes.steps:,} steps take {sizes.rows_in(0):,} of the rows, drawn at random.")
         if sizes.folds:
             events.note(
                 f"The members learn from the train and eval rows in {sizes.folds} folds, so the eval metrics are "

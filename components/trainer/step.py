@@ -31,8 +31,8 @@ from .preview import TrainingPreview, preview_training
 from .session import TrainingSession
 from .thresholds import why_target_missed
 from .training.fit_loop import FitHistory
-from .training.held_out import KerasPredictor
 from .training.objective import plain_loss
+from .training.predictor import KerasPredictor
 
 __all__ = ["TrainingPreview", "preview_training", "train"]
 

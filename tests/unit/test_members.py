@@ -12,6 +12,7 @@ from rowmill.components.formats.preprocessing import FIRST_VALUE_ROW, NumericInp
 from rowmill.components.metrics.scores import perfect_outputs
 from rowmill.components.trainer.boosting import binning
 from rowmill.components.trainer.boosting import forest as boosting
+from rowmill.components.trainer.boosting.losses import LabelLoss
 from rowmill.components.trainer.calibration import Blend, fit_blend
 from rowmill.components.trainer.feature_crosses import choose_crosses
 from rowmill.components.trainer.input_spec import InputSpec
@@ -107,13 +108,14 @@ def table_of(spec, inputs):
     targets = (rule + (categories[:, 1] % 2 == 0) * (label is not BINARY)).astype(np.float32)[:, None]
     rows = spec.cross_rows.appended_to(categories)
     weights = np.ones(len(rows), np.float32)
-    return binning.BoostingTable(numbers, rows, perfect_outputs(label, targets), weights, label, spec.embedding_rows)
+    loss = LabelLoss(label, perfect_outputs(label, targets).T)
+    return binning.BoostingTable(numbers, rows, spec.embedding_rows, weights, loss)
 
 
 def table_of_noise():
     spec = spec_of(PRICE)
-    noise = np.random.default_rng(2).normal(size=(1000, 1)).astype(np.float32)
-    return dataclasses.replace(table_of(spec, drawn(spec, 1000)), targets=noise)
+    noise = np.random.default_rng(2).normal(size=(1, 1000)).astype(np.float32)
+    return dataclasses.replace(table_of(spec, drawn(spec, 1000)), loss=LabelLoss(PRICE, noise))
 
 
 @pytest.mark.parametrize("label", [PRICE, BINARY, KIND], ids=lambda label: label.task)
@@ -135,7 +137,7 @@ def test_trees_learn_a_rule_and_their_layers_compute_them(label):
     wanted = blend.outputs(label, np.array(network.model(inputs)), sums)
     np.testing.assert_allclose(add_final_layers(network, [label], [blend], forest, None)(inputs), wanted, atol=1e-5)
     alone = Blend(0, 1, 0).outputs(label, np.zeros_like(sums), sums)
-    assert len(held_out) == 1500 and np.abs(alone - new.targets).mean() < 0.05
+    assert len(held_out) == 1500 and np.abs(alone - new.loss.targets.T).mean() < 0.05
 
 
 def test_trees_do_not_depend_on_the_cores_and_learn_no_noise_from_a_categorys_own_label(monkeypatch):
@@ -145,7 +147,9 @@ def test_trees_do_not_depend_on_the_cores_and_learn_no_noise_from_a_categorys_ow
         found.append(boosting.boost(table, np.arange(1000) % 4, 500, 0))
     (forest, held_out), (other, _) = found
     assert forest.splits == other.splits and all(map(np.array_equal, forest.leaves, other.leaves))
-    assert len(forest.splits) <= 50 and np.mean((held_out - table.targets) ** 2) < 1.02 * table.targets.var()
+    assert (
+        len(forest.splits) <= 50 and np.mean((held_out.T - table.loss.targets) ** 2) < 1.02 * table.loss.targets.var()
+    )
 
 
 def test_trees_keep_growing_where_new_rows_repeat_known_ones():

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...formats.preprocessing import FittedLabel
-from .losses import DevianceLoss, PinballLoss
+from .losses import LabelLoss, PinballLoss
 
 FEW_VALUES = 16  # A category with up to so many values is target-encoded from all the training rows.
 _PRIOR_ROWS = 2  # A category's mean is shrunk as if it had so many more rows at the overall mean.
@@ -16,15 +15,13 @@ _EDGE_POSITION = 0.4859
 
 @dataclass(frozen=True)
 class BoostingTable:
-    """The rows that trees learn from. The first axis of every array is the rows."""
+    """The rows that trees learn from."""
 
-    numbers: np.ndarray
-    category_rows: np.ndarray  # Rows of the embedding, for each category.
-    targets: np.ndarray  # A column for each output: z-scores, or 0 and 1.
-    weights: np.ndarray
-    label: FittedLabel
+    numbers: np.ndarray  # With the shape (rows, numbers).
+    category_rows: np.ndarray  # Rows of the embedding, with the shape (rows, categories).
     embedding_rows: int
-    loss: DevianceLoss | PinballLoss | None = None  # With one, the `targets` serve only to encode the categories.
+    weights: np.ndarray
+    loss: LabelLoss | PinballLoss
 
 
 def target_encode(
@@ -37,9 +34,10 @@ def target_encode(
     training row's encoding comes only from the rows before it in a random order.
     """
     weights = table.weights[train_rows, None]
-    overall_mean = np.average(table.targets[train_rows], 0, table.weights[train_rows] + 1e-9)
+    targets = table.loss.targets.T[train_rows]
+    overall_mean = np.average(targets, 0, table.weights[train_rows] + 1e-9)
     # Here and in all the sums, the first column has the weight and the others the weighted deviations.
-    terms = np.c_[weights, weights * (table.targets[train_rows] - overall_mean)]
+    terms = np.c_[weights, weights * (targets - overall_mean)]
     sums = np.zeros((table.embedding_rows, terms.shape[1]))
     columns = []
     for values in table.category_rows.T:
@@ -53,7 +51,7 @@ def target_encode(
         if len(distinct) > FEW_VALUES:
             row_sums[train_rows[order]] = running[:-1] - np.repeat(running[starts], counts, axis=0)
         columns += list(_shrunk_means(row_sums).T)
-    return _shrunk_means(sums).astype(np.float32), np.array(columns, np.float32).reshape(-1, len(table.targets))
+    return _shrunk_means(sums).astype(np.float32), np.array(columns, np.float32).reshape(-1, len(table.weights))
 
 
 def _shrunk_means(sums: np.ndarray) -> np.ndarray:

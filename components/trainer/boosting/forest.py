@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...metrics.scores import baseline_logits
 from ...system import events
 from ...system.devices import available_cores
 from ..interruption import deferred_interrupts
 from .binning import FEW_VALUES, BoostingTable, bin_edges, target_encode
-from .losses import cross_entropies
 from .trees import L2_PENALTY, MAX_BINS, LevelCandidates, grow_tree
 
 # These are the trees' hyperparameters. No rule gives their exact values, and changing any of them changes the weights.
@@ -100,7 +98,7 @@ def _learning_rate(rows: int, max_trees: int) -> float:
 
 def _select_columns(table: BoostingTable, train_rows: np.ndarray, seed: int) -> Iterable[int]:
     """All the columns, or of over `_MAX_COLUMNS` those that quick trees split on earliest and nearest the root."""
-    all_columns = range(table.numbers.shape[1] + table.category_rows.shape[1] * table.targets.shape[1])
+    all_columns = range(table.numbers.shape[1] + table.category_rows.shape[1] * len(table.loss.initial))
     if len(all_columns) <= _MAX_COLUMNS:
         return all_columns
     booster = _Booster(table, train_rows, _SELECTION_RATE, [seed], all_columns)
@@ -121,7 +119,6 @@ class _Booster:
     def __init__(
         self, table: BoostingTable, train_rows: np.ndarray, rate: float, seed: list[int], columns: Iterable[int]
     ) -> None:
-        self._task = table.label.task
         self._loss = table.loss
         self._train_rows = train_rows.astype(np.uint32)
         self._rate = rate
@@ -138,18 +135,16 @@ class _Booster:
         codes = [np.searchsorted(edges, values[column]) for column, edges in self.edges.items()]
         self._codes = np.array(codes, np.uint8)
         self._bin_counts = np.array([len(edges) + 1 for edges in self.edges.values()], np.int64)
-        self._weights = np.zeros(len(table.targets), np.float32)
+        self._weights = np.zeros(len(table.weights), np.float32)  # Those of held-out rows stay 0.
         self._weights[train_rows] = table.weights[train_rows]
-        self._targets = np.ascontiguousarray(table.targets.T)
         self._splits: list[np.ndarray] = []
         self._leaves: list[np.ndarray] = []
-        self._initial = baseline_logits(table.label)
-        self.predictions = np.repeat(self._initial[:, None], len(table.targets), axis=1)
+        self.predictions = np.repeat(table.loss.initial[:, None], len(table.weights), axis=1)
 
     def add_trees(self, count: int) -> None:
         row_share = min(_ROW_SHARE, _MAX_SPLITTING_ROWS / len(self._train_rows))
         for _ in range(count):
-            gradients, hessians = self._derivatives()
+            gradients, hessians = (values * self._weights for values in self._loss.derivatives(self.predictions))
             useless_gain = float(np.square(gradients).sum() / (hessians.sum() + 1e-9))  # What a split gains by chance.
             levels = self._draw_levels(useless_gain)
             rows = self._train_rows[self._random.random(len(self._train_rows), np.float32) < row_share]
@@ -180,28 +175,13 @@ class _Booster:
             levels.append(LevelCandidates(columns, noise))
         return levels
 
-    def _derivatives(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted negative gradients and Hessians of the loss, with the shape (outputs, rows). 0 if held out."""
-        if self._loss:
-            gradients, hessians = self._loss.derivatives(self.predictions)
-            return gradients * self._weights, hessians * self._weights
-        if self._task == "regression":
-            hessians = np.broadcast_to(self._weights, self.predictions.shape)
-            return (self._targets - self.predictions) * self._weights, hessians
-        odds = np.exp(self.predictions.clip(-30, 30))
-        if self._task == "binary":
-            probabilities = odds / (1 + odds)
-        else:
-            probabilities = odds / odds.sum(axis=0)
-        return (self._targets - probabilities) * self._weights, probabilities * (1 - probabilities) * self._weights
-
     def forest(self, count: int) -> Forest:
         """The first `count` trees, with the initial prediction added to the first one's leaves."""
         columns = list(self.edges)
         splits = []
         for levels in self._splits[:count]:
             splits.append([(columns[index], float(self.edges[columns[index]][cut])) for index, cut in levels])
-        return Forest(self._means, splits, [self._leaves[0] + self._initial, *self._leaves[1:count]])
+        return Forest(self._means, splits, [self._leaves[0] + self._loss.initial, *self._leaves[1:count]])
 
 
 def _leaf_values(sums: np.ndarray, useless_gain: float) -> np.ndarray:
@@ -221,11 +201,5 @@ def _leaf_values(sums: np.ndarray, useless_gain: float) -> np.ndarray:
 
 
 def _total_loss(table: BoostingTable, predictions: np.ndarray, rows: np.ndarray) -> float:
-    """The weighted squared error or cross-entropy of `predictions`, shaped (rows, outputs), for these `rows`."""
-    predictions = predictions.astype(np.float64)
-    if table.loss:
-        return float(table.loss.losses(predictions.T, rows).sum(axis=0) @ table.weights[rows])
-    targets = table.targets[rows]
-    if table.label.task == "regression":
-        return float(table.weights[rows] @ np.square(predictions - targets).sum(axis=1))
-    return float(table.weights[rows] @ cross_entropies(predictions, targets))
+    """The weighted loss of `predictions`, shaped (rows, outputs), for these `rows`."""
+    return float(table.loss.row_losses(predictions.T.astype(np.float64), rows) @ table.weights[rows])

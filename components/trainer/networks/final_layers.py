@@ -15,7 +15,6 @@ from .building import Network
 from .parts import activated, apply_frozen, concatenated, named, offset_line, with_exposure
 
 FINAL_PREFIXES = ("tree_", "blend_")  # The names of all these layers start with one of them.
-TREE_LEAVES = ("tree_leaves", "tree_quantile_leaves")  # The layers that hold every leaf of a forest.
 
 
 def add_final_layers(
@@ -56,6 +55,12 @@ def add_final_layers(
     if quantiles:
         outputs.append(_quantiles(network.inputs, outputs[0], labels[0], quantiles))
     return keras.Model(network.model.input, concatenated("outputs", outputs, dtype="float32"), name=network.model.name)
+
+
+def count_trees(model: keras.Model) -> int:
+    """Those of the prediction and of any quantiles."""
+    leaves = [layer for layer in model.layers if layer.name in ("tree_leaves", "tree_quantile_leaves")]
+    return sum(layer.output.shape[0] or 0 for layer in leaves)  # A user's layer of that name has the rows first.
 
 
 def _calibrated_logits(outputs: Any, label: FittedLabel, blend: Blend, label_index: int) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas
 
 from ...feeding.blocks import Batch
 from ...formats.preprocessing import Preprocessing
@@ -20,7 +21,6 @@ _MIN_DUPLICATE_SHARE = 0.02  # Of the held-out rows, beyond those that chance ex
 _MIN_STANDARD_ERRORS = 3  # For the excess of duplicates, and for the difference in their error.
 _MIN_ERROR_RATIO = 1.05  # Of the other rows' mean error to that of all rows.
 _MIN_OTHER_ROWS = 30  # Fewer rows without a duplicate give no score to compare with.
-_FILTER_BITS = 22  # The first bits of a hash index a table, which rules out most training rows without a search.
 
 
 @dataclass(frozen=True)
@@ -30,26 +30,6 @@ class _DuplicateCounts:
     same_inputs: np.ndarray
     same_inputs_and_labels: np.ndarray
     by_chance: np.ndarray  # Those with its inputs, once each column of the held-out rows is shuffled.
-
-
-class _HashCounter:
-    """Counts how often each of the `wanted` hashes occurs among those that are added."""
-
-    def __init__(self, wanted: np.ndarray) -> None:
-        self._keys, self._key_indexes = np.unique(wanted, return_inverse=True)
-        self._counts = np.zeros(len(self._keys), np.int64)
-        self._filter = np.zeros(1 << _FILTER_BITS, bool)
-        self._filter[self._keys >> np.uint64(64 - _FILTER_BITS)] = True
-
-    def add(self, hashes: np.ndarray) -> None:
-        hashes = hashes[self._filter[hashes >> np.uint64(64 - _FILTER_BITS)]]
-        indexes = np.searchsorted(self._keys, hashes).clip(max=len(self._keys) - 1)
-        np.add.at(self._counts, indexes[self._keys[indexes] == hashes], 1)
-
-    @property
-    def counts(self) -> np.ndarray:
-        """In the order of `wanted`."""
-        return self._counts[self._key_indexes]
 
 
 def find_duplicate_leakage(
@@ -103,18 +83,19 @@ def _count_duplicates(
 ) -> _DuplicateCounts:
     hashes = row_hashes(*inputs.values())
     shuffled_hashes = row_hashes(*_shuffle_columns(inputs, len(labels), fitted).values())
-    input_counter = _HashCounter(np.r_[hashes, shuffled_hashes])
-    labelled_counter = _HashCounter(_with_labels(hashes, labels))
+    wanted = np.r_[hashes, _with_labels(hashes, labels), shuffled_hashes]
+    distinct = pandas.Index(wanted).unique()
+    counts = np.zeros(len(distinct), np.int64)
     for batch, targets in train:
         train_hashes = row_hashes(*(batch[name] for name in inputs))
-        input_counter.add(train_hashes)
-        labelled_counter.add(_with_labels(train_hashes, targets[:, : labels.shape[1]]))
-    same_inputs, by_chance = np.split(input_counter.counts, 2)
-    return _DuplicateCounts(same_inputs, labelled_counter.counts, by_chance)
+        found = distinct.get_indexer(np.r_[train_hashes, _with_labels(train_hashes, targets[:, : labels.shape[1]])])
+        np.add.at(counts, found[found >= 0], 1)
+    return _DuplicateCounts(*np.split(counts[distinct.get_indexer(wanted)], 3))
 
 
 def _with_labels(input_hashes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return input_hashes * np.uint64(3) + row_hashes(labels)
+    """The 1 keeps these apart from the `input_hashes` even for a row of zeros."""
+    return input_hashes * np.uint64(3) + row_hashes(labels) + np.uint64(1)
 
 
 def _describe_effect(counts: _DuplicateCounts, labels: np.ndarray, outputs: np.ndarray, fitted: Preprocessing) -> str:

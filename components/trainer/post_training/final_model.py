@@ -13,7 +13,7 @@ from ...metrics.scores import perfect_outputs, split_by_label
 from ...system import events
 from ..boosting.binning import BoostingTable
 from ..boosting.forest import Forest, boost
-from ..boosting.losses import DevianceLoss
+from ..boosting.losses import LabelLoss
 from ..calibration import Blend, QuantileModel, class_weight_shift, fit_blend
 from ..networks.building import Network
 from ..networks.final_layers import add_final_layers
@@ -68,7 +68,7 @@ def fit_post_training(session: TrainingSession) -> PostTraining:
     forest = None
     tree_sums = None
     if tree_limit and len(matrix) >= _MIN_HELD_OUT_ROWS:  # There is then only one label.
-        forest, tree_sums = _boost(session, matrix, tree_limit) or (None, None)
+        forest, tree_sums = _boost(session, matrix) or (None, None)
 
     weights_by_class = class_weights(labels, session.options)
     blends = []
@@ -163,12 +163,11 @@ def _with_class_weight_rule(label: FittedLabel, weights: np.ndarray, decision_op
     return replace(label, decision=DecisionRule(positive, float(weights[1 - positive] / weights.sum())))
 
 
-def _boost(session: TrainingSession, held_out: np.ndarray, tree_limit: int) -> tuple[Forest, np.ndarray] | None:
+def _boost(session: TrainingSession, held_out: np.ndarray) -> tuple[Forest, np.ndarray] | None:
     """The trees, and their z-scores or logits for the `held_out` rows, which are laid out as in a block."""
     fitted = session.fitted
     widths = session.blocks.widths
-    hyperparameters = session.hyperparameters
-    if hyperparameters.folds:
+    if session.hyperparameters.folds:
         matrix = held_out
         folds = session.fold_keys % _TREE_FOLDS
     else:
@@ -180,19 +179,13 @@ def _boost(session: TrainingSession, held_out: np.ndarray, tree_limit: int) -> t
     numbers, category_rows = session.input_spec.tree_columns(matrix)
     targets = perfect_outputs(fitted.label, matrix[:, sum(widths[:2]) : sum(widths[:3])])
     exposures, weights = _exposures_and_weights(session, matrix)
-    loss = None
-    if fitted.label.power:
-        targets /= exposures
-        loss = DevianceLoss(np.ascontiguousarray(targets.T), fitted.label.power)
     offsets = np.zeros_like(targets)
     if session.residual_offset:
         offsets += numbers[:, [session.residual_offset.column]] * np.float32(session.residual_offset.slope)
 
-    residuals = targets - offsets
-    table = BoostingTable(
-        numbers, category_rows, residuals, weights, fitted.label, session.input_spec.embedding_rows, loss
-    )
-    boosted = boost(table, folds, tree_limit, session.options.seed, _known_share(session))
+    loss = LabelLoss(fitted.label, np.ascontiguousarray((targets / exposures - offsets).T))
+    table = BoostingTable(numbers, category_rows, session.input_spec.embedding_rows, weights, loss)
+    boosted = boost(table, folds, session.hyperparameters.max_trees, session.options.seed, _known_share(session))
     if not boosted:
         return None
     forest, tree_sums = boosted

@@ -5,7 +5,6 @@ the right share of the rows below it, by the trees' out-of-fold values, as in co
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -45,14 +44,13 @@ def fit_quantiles(
     session: TrainingSession, matrix: np.ndarray, targets: np.ndarray, outputs: np.ndarray
 ) -> QuantileModel:
     """`matrix` has the held-out rows as in a block, with their `targets` and the final model's `outputs`."""
-    fitted = session.fitted
     levels = np.array(session.model_options.quantiles, np.float32)
     rows = slice(None, None, math.ceil(len(matrix) / _MAX_ROWS))
     folds = np.arange(len(matrix[rows])) % _FOLDS
     if session.hyperparameters.folds:  # These keep a row's copies together.
         folds = session.fold_keys[rows] % _FOLDS
     errors = targets[rows, :1] - outputs[rows]
-    if fitted.label.power:
+    if session.fitted.label.power:
         errors /= outputs[rows]
 
     centres = np.quantile(errors, levels).astype(np.float32)
@@ -61,11 +59,9 @@ def fit_quantiles(
     forest = None
     if len(errors) >= _MIN_TREE_ROWS:
         numbers, categories = session.input_spec.tree_columns(matrix[rows])
-        label = replace(fitted.label, means=[0.0] * len(levels), centres=[], power=None)  # The trees start from 0.
-        is_above = (residuals > 0).astype(np.float32)
         loss = PinballLoss(np.ascontiguousarray(residuals.T), levels[:, None])
         weights = np.ones(len(errors), np.float32)
-        table = BoostingTable(numbers, categories, is_above, weights, label, session.input_spec.embedding_rows, loss)
+        table = BoostingTable(numbers, categories, session.input_spec.embedding_rows, weights, loss)
         forest, sums = boost(table, folds, _MAX_TREES, session.options.seed) or (None, 0)
         residuals = residuals - sums
     # With Weibull's positions, a new row falls below the shift with the level's probability.

@@ -1,6 +1,6 @@
-"""Predicts and scores held-out rows: after each epoch, and at the end."""
+"""Scores held-out rows: after each epoch, and at the end."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -24,57 +24,9 @@ from ...metrics.scores import Scores, baseline_rows, combine_label_metrics, spli
 from ...preprocessing.floors import clip_negative_outputs
 from ...system.errors import ConfigError
 from ..networks import keras_names
-from ..networks.final_layers import TREE_LEAVES
 from ..options import KerasConfig, TrainOptions
 from ..thresholds import TargetsAndOutputs, with_thresholds
 from .objective import row_loss_functions
-
-# Trees make ten thousand comparisons for a row. So few rows at a time keep those in the processor's cache.
-_TREE_BATCH_ROWS = 128
-
-
-class KerasPredictor:
-    """Calls a Keras model through `function`, a `tf.function` that is traced once for any number of rows."""
-
-    def __init__(self, model: keras.Model, batch_size: int) -> None:
-        specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in model.input.items()}
-        has_trees = any(layer.name in TREE_LEAVES for layer in model.layers)
-
-        def predict(inputs: dict[str, Any]) -> Any:
-            if has_trees:
-                return _predict_in_small_batches(model, inputs)
-            return model(inputs, training=False)
-
-        self.function = tf.function(predict, input_signature=[specs], autograph=False)
-        self._batch_size = batch_size
-
-    def __call__(self, inputs: dict[str, Any]) -> np.ndarray:
-        """The outputs for all the rows of `inputs`. If the model has several, they lie side by side."""
-        row_count = len(next(iter(inputs.values())))
-        outputs = []
-        for start in range(0, row_count, self._batch_size):
-            batch = {name: matrix[start : start + self._batch_size] for name, matrix in inputs.items()}
-            outputs.append(np.concatenate(keras.tree.flatten(self.function(batch)), axis=-1))
-        return np.concatenate(outputs)
-
-    def predict_chunks(self, chunks: Iterable[Batch]) -> Iterator[TargetsAndOutputs]:
-        """Each chunk's targets and outputs."""
-        return ((targets, self(inputs)) for inputs, targets in chunks)
-
-
-def _predict_in_small_batches(model: keras.Model, inputs: dict[str, Any]) -> Any:
-    row_count = tf.shape(next(iter(inputs.values())))[0]
-    batch_count = tf.maximum(1, (row_count + _TREE_BATCH_ROWS - 1) // _TREE_BATCH_ROWS)
-
-    def step(index: Any, outputs: Any) -> tuple[Any, Any]:
-        batch = {
-            name: matrix[index * _TREE_BATCH_ROWS : (index + 1) * _TREE_BATCH_ROWS] for name, matrix in inputs.items()
-        }
-        return index + 1, outputs.write(index, model(batch, training=False))
-
-    outputs = tf.TensorArray(tf.float32, batch_count, infer_shape=False, element_shape=[None, model.output.shape[1]])
-    _, outputs = tf.while_loop(lambda index, _: index < batch_count, step, (0, outputs), parallel_iterations=2)
-    return outputs.concat()
 
 
 class HeldOutScores(NamedTuple):
