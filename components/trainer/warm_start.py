@@ -121,14 +121,14 @@ def load_warm_start(origin: str | None, model: ModelOptions, fitted: Preprocessi
     weights = WarmStartWeights(origin)
     tensors = weights.tensors()
     if model.kind == "ensemble" and is_retired_ensemble(tensors):
-        events.note(
+        events.alert(
             "The weights of train.start_from are of an earlier release's default model and do not fit this one's, "
             "so this run starts afresh. Later runs can start from its weights."
         )
         return None
     earlier = weights.preprocessing()
     if earlier and not earlier.has_link(bool(fitted.label.power), fitted.offset_column):
-        events.note("The weights of train.start_from have another link or offset, so this run starts afresh.")
+        events.alert("The weights of train.start_from have another link or offset, so this run starts afresh.")
         return None
     return WarmStart(origin, tensors, weights.learned_from_eval(), bool(earlier))
 
