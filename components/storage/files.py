@@ -131,10 +131,8 @@ def _remove_from_bucket(path: str) -> None:
     urls = [path]
     if not is_file(path):
         urls = urls_below(path)
-    folder_markers = [url for url in urls if url.endswith("/")]
-    objects = [url for url in urls if not url.endswith("/")]
-    list(parallel_map(delete, objects, path))
-    for marker in sorted(folder_markers, reverse=True):
+    list(parallel_map(delete, [url for url in urls if not url.endswith("/")], path))
+    for marker in sorted((url for url in urls if url.endswith("/")), reverse=True):
         delete(marker)
 
 

@@ -18,6 +18,7 @@ class TfxBucketFileSystem(filesystem.Filesystem):
 
     SUPPORTED_SCHEMES = CLOUDS
     exists = staticmethod(files.exists)
+    isdir = staticmethod(files.is_folder)
     remove = staticmethod(files.remove)
     rmtree = staticmethod(files.remove)
     glob = staticmethod(expand_glob)
@@ -46,10 +47,6 @@ class TfxBucketFileSystem(filesystem.Filesystem):
             target = os.path.join(dst, name).rstrip("/")
             _check_target(target, overwrite)
             files.rename(path, target)
-
-    @staticmethod
-    def isdir(path: str) -> bool:
-        return files.exists(path) and not files.is_file(path)
 
     @staticmethod
     def listdir(path: str) -> list[str]:

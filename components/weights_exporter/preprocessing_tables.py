@@ -90,7 +90,9 @@ def category_cases(category: CategoricalInput) -> Iterator[CategoryCase]:
 
 def bag_cases(bag: TokenBag) -> Iterator[Row]:
     """The bag's width, how it folds characters, and the embedding row of each token."""
-    method = "text" if bag.pooling == "text" else "bag"
+    method = "bag"
+    if bag.pooling == "text":
+        method = "text"
     yield {"method": method, "value": bag.width}
     for character, folded in bag.characters.items():
         yield {"method": "character", "value": character, "part": folded}

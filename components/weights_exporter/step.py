@@ -1,7 +1,6 @@
 """The whole WeightsExporter step: a Keras model's weights and preprocessing as CSV files."""
 
 import os
-import tempfile
 
 from ..formats.network import NetworkDescription, Tensors
 from ..formats.preprocessing import Preprocessing
@@ -9,6 +8,7 @@ from ..formats.trainer_scores import TrainerScores
 from ..formats.weights import WeightsManifest, write_weights
 from ..inference.signatures import SAVED_MODEL_FOLDER
 from ..storage import files
+from ..storage.scratch import temporary_folder
 from ..system.errors import DataError
 from .coefficients import write_coefficients
 from .portable import write_programs
@@ -65,7 +65,7 @@ def _load_network(folder: str) -> tuple[NetworkDescription, Tensors]:
     path = os.path.join(folder, "model.keras")
     if not files.exists(path):
         raise DataError(f"{path} does not exist. Have the Trainer save its Keras 3 model there.")
-    with tempfile.TemporaryDirectory() as scratch:  # Keras reads only local files.
+    with temporary_folder() as scratch:  # Keras reads only local files.
         local_path = os.path.join(scratch, "model.keras")
         files.copy(path, local_path)
         return layers_of(keras.saving.load_model(local_path, compile=False))

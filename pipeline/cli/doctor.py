@@ -50,7 +50,10 @@ def _facts(report: dict[str, Any]) -> dict[str, Any]:
     if report["free_bytes"] is not None:
         facts["root"] += f" ({format_bytes(report['free_bytes'])} free)"
     for check in report["checks"]:
-        facts[f"check of the {check['name']}"] = check["text"] if check["ok"] else "fails"
+        outcome = "fails"
+        if check["ok"]:
+            outcome = check["text"]
+        facts[f"check of the {check['name']}"] = outcome
     for trial in report["trials"]:
         loss = trial["loss"] or math.nan
         facts[f"on {trial['device']} "] = f"loss {loss:.4f}, {trial['rows_per_second']:,.0f} rows/s"

@@ -21,7 +21,7 @@ from ...components.system.wording import format_list
 from ..running import checkpoints, recovery
 from ..store import python_inputs, retention, runs
 from ..store.executions import RUN_CONTEXT
-from ..store.old_versions import OldVersions, VersionRules, delete_version, find_old_versions
+from ..store.old_versions import OldVersions, VersionRules, find_old_versions
 from ..store.record import Run, RunSummary, now
 from ..store.root import Store, string_property
 from ..store.tags import tags_by_run
@@ -90,7 +90,7 @@ def free_runs(
     if not dry_run:
         _delete(to_delete, dict(artifacts), affected, store)
         for version in pushed.versions:
-            delete_version(version)
+            version.delete()
     return {
         "dry_run": dry_run,
         "runs": [run.run_id for run in affected],

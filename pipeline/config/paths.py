@@ -26,6 +26,8 @@ def make_paths_absolute(document: ConfigDocument, base: str) -> None:
         data["path"] = absolute_path(data["path"], base)
     elif isinstance(split.get("files"), dict):  # With a data.path, they are relative to that.
         split["files"] = {name: absolute_path(path, base) for name, path in split["files"].items()}
+    for path in (_section(document, "kubeflow").get("root"), *_section(split, "files").values()):
+        refuse_credentials(str(path))
     if isinstance(data.get("tables"), dict):
         data["tables"] = {name: absolute_path(path, base) for name, path in data["tables"].items()}
     if isinstance(data.get("database"), str):

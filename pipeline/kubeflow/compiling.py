@@ -104,8 +104,8 @@ def draft_pipeline(config: Config, project: str) -> PipelineDraft:
     nodes = list(graph.nodes)
     check_nodes(config, nodes)
     full_plan = KubeflowPlan.of(config, nodes, provenance.git_state(project))
-    store_plan = _plan_argument(KubeflowPlan.for_store_of(config))
-    first_arguments = {"plan": _plan_argument(full_plan), "attached": _inert_json(attached)}
+    store_plan = _inert_json(KubeflowPlan.for_store_of(config).text())
+    first_arguments = {"plan": _inert_json(full_plan.text()), "attached": _inert_json(json.dumps(attached))}
     if len(full_plan.text()) > _MAX_PLAIN_BYTES:
         first_arguments["plan"] = full_plan.packed()
     default_data = _default_data_parameter(config)
@@ -148,8 +148,6 @@ def _default_data_parameter(config: Config) -> str:
 
 def _widen_retry_windows(spec: Any) -> None:
     for component in spec.components.values():
-        if not component.HasField("dag"):
-            continue
         for task in component.dag.tasks.values():
             if task.HasField("retry_policy"):
                 task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
@@ -185,17 +183,13 @@ def _files_to_embed(config: Config) -> dict[str, Attachment]:
     return attachments.attached_files(config, skipped_keys=skipped_keys)
 
 
-def _plan_argument(plan: KubeflowPlan) -> str:
-    return _inert_json(json.loads(plan.text()))
-
-
-def _inert_json(data: Any) -> str:
+def _inert_json(text: str) -> str:
     """JSON that passes unchanged: Argo expands `{{…}}`, Kubernetes `$(…)`, and kfp.local replaces `python3`."""
 
     def escape_signs(string: re.Match[str]) -> str:
         return re.sub(r"[${}]|(?<=python)3", lambda sign: f"\\u{ord(sign[0]):04x}", string[0])
 
-    return re.sub(r'"(?:[^"\\]|\\.)*"', escape_signs, json.dumps(data, separators=(", ", ": ")))
+    return re.sub(r'"(?:[^"\\]|\\.)*"', escape_signs, json.dumps(json.loads(text)))
 
 
 def _task(function: Any, name: str, config: Config, is_step: bool, **arguments: Any) -> Any:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from ...components.formats.pushed import SAVED_MODEL_FILE, PushedVersion, PushMarker, list_versions
+from ...components.formats.pushed import PushedVersion, PushMarker, list_versions
 from ...components.storage import files, ownership
 from ...components.system import events
 from ...components.system.wording import format_list
@@ -54,15 +54,6 @@ def find_old_versions(runs: Sequence[RunSummary], rules: VersionRules, store: St
                 kept_models.add(version.model)
     old.models -= kept_models
     return old
-
-
-def delete_version(version: PushedVersion) -> None:
-    """The graph goes first, so that no server loads a part. The marker goes last, so that a killed `gc` can go on."""
-    files.remove(os.path.join(version.folder, SAVED_MODEL_FILE))
-    for name, path in files.by_name(version.folder).items():
-        if name != PushMarker.FILE:
-            files.remove(path)
-    files.remove(version.folder)
 
 
 def _histories(runs: Sequence[RunSummary], store: Store) -> list[ServingHistory]:

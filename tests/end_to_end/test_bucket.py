@@ -174,6 +174,8 @@ def test_credentials_in_a_url_are_refused_and_not_repeated(url, tmp_path):
         ["run", url, "--label=species"],
         ["run", PENGUINS, "--label=species", f"--set=export.path={url}"],
         ["run", PENGUINS, "--label=species", "--root", url],
+        ["run", PENGUINS, "--label=species", f"--set=kubeflow.root={url}"],
+        ["run", PENGUINS, "--label=species", f"--set=split.files.test={url}"],
         ["convert", PENGUINS, url],
         ["inspect", url],
     ):

@@ -132,7 +132,6 @@ def test_files_of_any_size_are_uploaded_and_a_refusal_names_the_url(cloud):
     assert with_files(cloud, f"exec({code!r})").split() == [f"{cloud.url}_NO!/a", "apache_beam"]
 
 
-@pytest.mark.ci
 def test_tensorflow_opens_nothing_in_a_bucket_and_a_pushed_version_loads_without_its_weights(cloud, tmp_path):
     """TensorFlow's client for GCS would take 64 MiB for each open file. It cannot reach these servers."""
     code = f"""if True:

@@ -54,14 +54,13 @@ def _run_check(name: str, check: Callable[[], str]) -> DeploymentCheck:
     try:
         return DeploymentCheck(name=name, ok=True, text=check())
     except RowmillError as error:
-        return DeploymentCheck(name=name, ok=False, text=str(error))
+        problem = str(error)
     except SystemExit:
-        return DeploymentCheck(name=name, ok=False, text="Beam cannot parse beam.args. Run with --verbose to see why.")
+        problem = "Beam cannot parse beam.args. Run with --verbose to see why."
     except Exception as error:  # Each cloud has its own.
         reason = " ".join(str(error).split())[:300].rstrip(".")
-        return DeploymentCheck(
-            name=name, ok=False, text=f"The {name} cannot be reached: {reason}. Check its path and permissions."
-        )
+        problem = f"The {name} cannot be reached: {reason}. Check its path and permissions."
+    return DeploymentCheck(name=name, ok=False, text=problem)
 
 
 def _check_config(config: Config) -> str:
