@@ -1,11 +1,10 @@
 """Converts the files of one table to TFRecord shards on Beam."""
 
-import csv
 import io
 import json
 import os
-import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,9 +21,10 @@ from ..system.wording import counted
 from ..tables.table import merge_evidence, skipped_line_notes
 from ..workers.tasks import Workers
 from . import output
-from .dry_run import resolve_split
+from .evidence.sampling import shard_size
 from .plan import ConversionPlan, ConversionRequest
-from .shard import REJECTS_HEADER, ConversionTask, ConvertedShard, ShardConverter
+from .resolution import resolve_split
+from .shard import ConversionTask, ConvertedShard, ShardConverter, join_rejects
 from .splits import HASH_BUCKETS, HashSplitter, Splitter, why_empty
 
 _LARGE_INPUT_BYTES = 10_000_000  # Above this, a quarter of the table's sample is encoded to estimate the output's size.
@@ -52,18 +52,21 @@ def convert_files(
         modified_times = {path: files.modified(path) for path in inputs}
         if not request.limit:
             _require_space(plan, folder, for_training)
-        resolve_split(plan, workers)
         drafts = os.path.join(scratch, "shards")
-        results = _write_shards(plan, workers, drafts, for_training)
+        results = _run_tasks(plan, workers, drafts, for_training)
         for path, modified in modified_times.items():
             if files.modified(path) != modified:
                 raise changed_while_read(path)
         for note in plan.choice.notes:
             events.emit(note)
+        _check_results(plan, results)
         table = _describe(plan, results)
-        _check_results(plan, table, results, folder)
+        for note in skipped_line_notes(result.skipped for result in results):
+            events.emit(note)
         if table.rejected_rows:
-            _join_rejects(results, os.path.join(drafts, REJECTS_FILE))
+            join_rejects([part.rejects_path for part in results if part.rejected], os.path.join(drafts, REJECTS_FILE))
+            rejects_path = os.path.join(folder, REJECTS_FILE)
+            events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {rejects_path}")
         if for_training:
             _publish_artifact(table, drafts, folder)
         else:
@@ -71,8 +74,17 @@ def convert_files(
     return table
 
 
-def _write_shards(plan: ConversionPlan, workers: Workers, drafts: str, for_training: bool) -> list[ConvertedShard]:
+def check_rows(plan: ConversionPlan, workers: Workers) -> None:
+    """Raises the `RowmillError` for which a conversion would refuse the rows, if any. The plan may change."""
+    with events.withheld_notes():
+        _check_results(plan, _run_tasks(plan, workers, os.path.join(workers.scratch, "check"), is_dry=True))
+
+
+def _run_tasks(
+    plan: ConversionPlan, workers: Workers, drafts: str, for_training: bool = False, is_dry: bool = False
+) -> list[ConvertedShard]:
     """Converts every shard into the folder `drafts`, and again whenever a pass changes a column's type or the split."""
+    resolve_split(plan, workers)
     tasks = []
     for group, shards in enumerate(plan.table.shards):
         for index, ranges in enumerate(shards):
@@ -80,7 +92,7 @@ def _write_shards(plan: ConversionPlan, workers: Workers, drafts: str, for_train
             if plan.first_rows:
                 first_row = plan.first_rows[index]
             tasks.append(ConversionTask(group, index, len(shards), ranges, first_row))
-    sizes = [sum(file_range.size for file_range in task.ranges) for task in tasks]
+    sizes = [shard_size(task.ranges) for task in tasks]
     file_names = [source.name for source in plan.table.sources]
     shown_notes: list[events.Note] = []
     while True:
@@ -91,7 +103,10 @@ def _write_shards(plan: ConversionPlan, workers: Workers, drafts: str, for_train
         converter = ShardConverter(
             plan.table.reader, file_names, plan.splitters, plan.packer, plan.request.data, drafts, for_training
         )
-        results = list(workers.map("Converting", converter, tasks, sizes))
+        if is_dry:
+            results = workers.collect("Checking", converter.count, tasks, sizes)
+        else:
+            results = list(workers.map("Converting", converter, tasks, sizes))
         if plan.table.reconsider(merge_evidence(result.evidence for result in results)):
             plan.update()
             resolve_split(plan, workers)
@@ -182,44 +197,30 @@ def _describe(plan: ConversionPlan, results: Sequence[ConvertedShard]) -> Exampl
     )
 
 
-def _check_results(
-    plan: ConversionPlan, table: ExamplesMetadata, results: Sequence[ConvertedShard], folder: str
-) -> None:
-    """Refuses too many bad rows, no rows and an empty train split, and reports the rows that were not written."""
+def _check_results(plan: ConversionPlan, results: Sequence[ConvertedShard]) -> None:
+    """Refuses too many bad rows, no rows and an empty train split."""
+    rows = Counter[str]()
+    for result in results:
+        rows.update({name: shard.rows for name, shard in result.shards.items()})
     left_out = sum(result.left_out for result in results)
-    valid_rows = table.whole.rows + left_out
-    allowed = plan.request.data.max_bad_rows
-    if table.rejected_rows and not valid_rows:
-        raise _bad_rows_error(plan, results, "none is valid")
-    if table.rejected_rows > allowed:
-        raise _bad_rows_error(plan, results, f"data.max_bad_rows allows {allowed:,}")
-    if not valid_rows:
-        raise NoRowsError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
-    for note in skipped_line_notes(result.skipped for result in results):
-        events.emit(note)
-    if table.rejected_rows:
-        rejects_path = os.path.join(folder, REJECTS_FILE)
-        events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {rejects_path}")
-    if not plan.request.is_part:
-        check_splits(table, plan.splitters, left_out)
-
-
-def _bad_rows_error(plan: ConversionPlan, results: Sequence[ConvertedShard], why_refused: str) -> DataError:
-    """An error that counts the rejected rows and quotes the first."""
     rejected = sum(result.rejected for result in results)
-    first_path = next(result.rejects_path for result in results if result.rejected)
-    with files.reader(first_path) as rejects:
-        first_line = rejects.readline(4096).decode(errors="replace")
-    file, line, reason, *_ = next(csv.reader([first_line]))
-    unit = "line" if plan.table.sources[0].encoding else "row"
-    return DataError(
-        f"{counted(rejected, 'row')} cannot be read, and {why_refused}. "
-        f"The first is {file}, {unit} {int(line):,}: {reason}. Fix them, or check the settings under data."
-    )
+    has_valid_rows = rows.total() + left_out > 0
+    allowed = plan.request.data.max_bad_rows
+    first = next((result.first_bad_row for result in results if result.first_bad_row), None)
+    if first and (rejected > allowed or not has_valid_rows):
+        cause = f"data.max_bad_rows allows {allowed:,}" if has_valid_rows else "none is valid"
+        raise DataError(
+            f"{counted(rejected, 'row')} cannot be read, and {cause}. The first is {first.file}, {first.unit} "
+            f"{first.line:,}: {first.reason}. Fix them, or check the settings under data."
+        )
+    if not has_valid_rows:
+        raise NoRowsError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
+    if not plan.request.is_part:
+        check_splits(rows, plan.splitters, left_out)
 
 
-def check_splits(table: ExamplesMetadata, splitters: Sequence[Splitter], left_out: int) -> None:
-    """Raises `DataError` if train is empty. Warns of any other empty split, and of the rows that were `left_out`."""
+def check_splits(rows: Mapping[str, int], splitters: Sequence[Splitter], left_out: int) -> None:
+    """Raises `DataError` if train has no `rows`. Warns of any other empty split, and of rows that were `left_out`."""
     if left_out:
         events.warn(
             f"Left out {counted(left_out, 'row')}, whose key belongs to one split and whose time to another, so that "
@@ -227,22 +228,12 @@ def check_splits(table: ExamplesMetadata, splitters: Sequence[Splitter], left_ou
         )
     for splitter in splitters:
         for name in splitter.names:
-            if table.splits[name].rows:
+            if rows[name]:
                 continue
-            message = f"The {name} split is empty. {why_empty(name, splitter, table.whole.rows)}"
+            message = f"The {name} split is empty. {why_empty(name, splitter, sum(rows.values()))}"
             if name == "train":
                 raise DataError(message)
             events.warn(message)
-
-
-def _join_rejects(results: Sequence[ConvertedShard], path: str) -> None:
-    """Writes the tasks' rejected rows to one file, in the order of the tasks."""
-    with files.writer(path) as rejects:
-        rejects.write(REJECTS_HEADER)
-        for result in results:
-            if result.rejected:
-                with files.reader(result.rejects_path) as part:
-                    shutil.copyfileobj(part, rejects)
 
 
 def _data_files(table: ExamplesMetadata) -> list[str]:

@@ -1,9 +1,12 @@
 """Converts one shard's byte ranges into one TFRecord file for each split."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Callable
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 import numpy as np
 
@@ -12,10 +15,11 @@ from ..formats.spreadsheet import csv_line, escape_formula
 from ..records.encode import ExampleEncoder
 from ..records.kernels import readonly_view
 from ..records.packing import VectorPacker
-from ..records.rows import FIRST_SLOT, KIND, SIZE, Rows, Slots
+from ..records.rows import FIRST_SLOT, KIND, SIZE, Rows
 from ..records.sampling import RowSampler
 from ..records.shards import ShardWriter, shard_name
 from ..records.wire import BYTES, FLOAT, INT64
+from ..storage import files
 from ..storage.atomic import atomic_writer
 from ..system.private.numba_parts import kernel
 from ..tables.table import BadRow, FileRange, ReadFindings, TableReader
@@ -23,7 +27,7 @@ from .options import DataOptions
 from .splits import HASH_BUCKETS, LEFT_OUT, UNASSIGNED, Splitter
 
 SHARD_PREFIX = "data_tfrecord"
-REJECTS_HEADER = b"file,line,reason,text\r\n"
+_REJECTS_HEADER = b"file,line,reason,text\r\n"
 _MIN_SAMPLE_BYTES = 1 << 15  # A shard whose sample is smaller is cheap to read whole, and gets no sample file.
 
 
@@ -48,7 +52,8 @@ class ConvertedShard:
     bucket_counts: np.ndarray = field(default_factory=lambda: np.zeros(HASH_BUCKETS, np.uint32))
     rejected: int = 0
     left_out: int = 0  # Rows whose key belongs to one split and whose time to another.
-    rejects_path: str = ""
+    first_bad_row: BadRow | None = None
+    rejects_path: str = ""  # The file is made for the first bad row.
     skipped: dict[str, int] = field(default_factory=dict)  # This and the next are as in `ReadFindings`.
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
 
@@ -66,42 +71,67 @@ class ShardConverter:
     is_artifact: bool  # Then each file is hashed, and a large one gets a sample.
 
     def __call__(self, task: ConversionTask) -> ConvertedShard:
-        splitter = self.splitters[task.group]
+        names = self.splitters[task.group].names
         encoder = ExampleEncoder(self.packer.slots)
-        result = ConvertedShard(rejects_path=os.path.join(self.folder, f".rejects-{task.group}-{task.index}"))
+        result = ConvertedShard()
         with contextlib.ExitStack() as stack:
-            rejects = _RejectsWriter(result.rejects_path, self.options.max_bad_rows, stack)
-            findings = ReadFindings(rejects.add, result.skipped, result.evidence)
-            writers = [_SplitWriter(self, task, split, encoder, stack) for split in splitter.names]
-            first_row = task.first_row
-            for file_range in task.ranges:
-                file = self.file_names[file_range.file]
-                for rows in self.reader.read(file_range, findings):
-                    if findings.evidence:  # A type was wrong. The files will be written again, so only read on.
-                        continue
-                    assigned = splitter.assign(rows, self.reader.slots, first_row, result.bucket_counts)
-                    reject_unassigned(assigned, splitter, rows, self.reader.slots, file, rejects.add)
-                    first_row += len(rows)
-                    result.left_out += int(np.sum(assigned == LEFT_OUT))
-                    rows = self.packer.pack(rows)
-                    present = np.concatenate([~np.isnan(rows.floats), rows.has_int, rows.has_text])
-                    for index, writer in enumerate(writers):
-                        writer.write(rows, assigned == index, present)
-            for split, writer in zip(splitter.names, writers, strict=True):
+            writers = [_SplitWriter(self, task, split, encoder, stack) for split in names]
+            for rows, assigned in self._read(task, result, stack):
+                rows = self.packer.pack(rows)
+                present = np.concatenate([~np.isnan(rows.floats), rows.has_int, rows.has_text])
+                for index, writer in enumerate(writers):
+                    writer.write(rows, assigned == index, present)
+            for split, writer in zip(names, writers, strict=True):
                 result.shards[split] = writer.finish()
                 result.missing[split] = writer.missing_counts()
-        result.rejected = rejects.count
         return result
 
+    def count(self, task: ConversionTask) -> ConvertedShard:
+        """Runs the task without writing its records. The result has no `missing`, and its shards no paths."""
+        result = ConvertedShard()
+        counts = np.zeros(UNASSIGNED + 1, int)
+        with contextlib.ExitStack() as stack:
+            for _, assigned in self._read(task, result, stack):
+                counts += np.bincount(assigned, minlength=len(counts))
+        for index, split in enumerate(self.splitters[task.group].names):
+            result.shards[split] = ShardFile("", int(counts[index]))
+        return result
 
-def reject_unassigned(
-    assigned: np.ndarray, splitter: Splitter, rows: Rows, slots: Slots, file: str, reject: Callable[[BadRow], None]
-) -> None:
-    """Calls `reject` for each row that belongs to no split. `assigned` is what `splitter.assign` gave."""
-    for row in np.flatnonzero(assigned == UNASSIGNED):
-        line = 0 if rows.lines is None else int(rows.lines[row])
-        reason, remedy = splitter.why_unassigned(rows, slots, row)
-        reject(BadRow(file, line, reason, remedy))
+    def _read(
+        self, task: ConversionTask, result: ConvertedShard, stack: contextlib.ExitStack
+    ) -> Iterator[tuple[Rows, np.ndarray]]:
+        """The task's batches, with each row's split. It notes all else in `result`, and `stack` closes the rejects."""
+
+        @functools.cache
+        def rejects_file() -> BinaryIO:
+            result.rejects_path = os.path.join(self.folder, f".rejects-{task.group}-{task.index}")
+            file = stack.enter_context(atomic_writer(result.rejects_path))
+            file.write(_REJECTS_HEADER)
+            return file
+
+        def reject(bad: BadRow) -> None:
+            if result.rejected == self.options.max_bad_rows:
+                raise bad.error(self.options.max_bad_rows)
+            line = csv_line([bad.file, bad.line, bad.reason, escape_formula(bad.text)])
+            rejects_file().write(f"{line}\r\n".encode(errors="backslashreplace"))
+            result.first_bad_row = result.first_bad_row or bad
+            result.rejected += 1
+
+        splitter = self.splitters[task.group]
+        findings = ReadFindings(reject, result.skipped, result.evidence)
+        first_row = task.first_row
+        for file_range in task.ranges:
+            for rows in self.reader.read(file_range, findings):
+                if findings.evidence:  # A type was wrong. The files will be written again, so only read on.
+                    continue
+                assigned = splitter.assign(rows, self.reader.slots, first_row, result.bucket_counts)
+                for row in np.flatnonzero(assigned == UNASSIGNED):
+                    line = 0 if rows.lines is None else int(rows.lines[row])
+                    reason, remedy = splitter.why_unassigned(rows, self.reader.slots, row)
+                    reject(BadRow(self.file_names[file_range.file], line, reason, remedy))
+                first_row += len(rows)
+                result.left_out += int(np.sum(assigned == LEFT_OUT))
+                yield rows, assigned
 
 
 @kernel
@@ -185,21 +215,13 @@ class _SplitWriter:
         return ShardFile(self._path, self._row_count, sha256)
 
 
-class _RejectsWriter:
-    """Writes one task's bad rows as lines of CSV. The file is made for the first, and `stack` closes it."""
-
-    def __init__(self, path: str, allowed: int, stack: contextlib.ExitStack) -> None:
-        self.count = 0
-        self._path = path
-        self._allowed = allowed
-        self._stack = stack
-
-    def add(self, bad: BadRow) -> None:
-        """Writes the row, or raises `DataError` if it is one more than is allowed."""
-        if self.count == self._allowed:
-            raise bad.error(self._allowed)
-        if self.count == 0:
-            self._file = self._stack.enter_context(atomic_writer(self._path))
-        line = csv_line([bad.file, bad.line, bad.reason, escape_formula(bad.text)])
-        self._file.write(f"{line}\r\n".encode(errors="backslashreplace"))
-        self.count += 1
+def join_rejects(paths: Sequence[str], target: str) -> None:
+    """Writes these files of rejected rows as one, if there are any."""
+    if not paths:
+        return
+    with files.writer(target) as joined:
+        joined.write(_REJECTS_HEADER)
+        for path in paths:
+            with files.reader(path) as rejects:
+                rejects.read(len(_REJECTS_HEADER))
+                shutil.copyfileobj(rejects, joined)

@@ -12,8 +12,7 @@ from ..system import events
 from ..tables.table import TableNeeds
 from ..workers.tasks import Workers
 from . import inputs, output
-from .conversion import convert_files, publish_conversion
-from .dry_run import check_rows
+from .conversion import check_rows, convert_files, publish_conversion
 from .excerpt import convert_excerpt
 from .identity import identify_examples
 from .options import DataOptions, SplitOptions

@@ -160,8 +160,8 @@ ROWS = "x,part,y\n" + "".join(f"{row},train,{row % 2}\n" for row in range(200))
 @pytest.mark.parametrize(
     ("text", "settings", "said"),
     [
-        (ROWS + "1,train\n2,train,1\n", [], "1 row cannot be read. {}, line 202: 3 cells expected and 2 found."),
-        (ROWS + "1,tset,1\n", ["split.column=part"], "1 row cannot be read. {}, line 202: "),
+        (ROWS + "1,train\n2,train,1\n", [], "{}, line 202: 3 cells expected and 2 found."),
+        (ROWS + "1,tset,1\n", ["split.column=part"], "{}, line 202: "),
         (ROWS, ["features.exclude=z"], "features.exclude: there is no column 'z'."),
         (ROWS + "1,train\n2,train,1\n", ["data.max_bad_rows=1"], None),
         ("x,y\n1,a\n2,a\n", [], "The label 'y' is 'a' in every sampled row."),

@@ -293,9 +293,18 @@ def test_a_window_is_split_by_what_all_its_spans_show(split, random, tmp_path, k
     for number in range(4):
         span = rows[number::4] if kind == "groups" else rows[60 * number : 60 * (number + 1)]
         span.to_csv(tmp_path / "days" / f"2026-01-{number + 1:02}.csv", index=False)
-    parts = split(tmp_path / "days", window="all").parts
+    done = split(tmp_path / "days", window="all")
+    parts = done.parts
+    assert done.table.random_splits == []
     assert share_no_value(parts, "patient") if kind == "groups" else follow_each_other(parts, "day")
     assert sum(map(len, parts.values())) == 240
+
+
+def test_a_window_that_is_split_at_random_says_so_for_the_check_of_copies(split, random, tmp_path):
+    (tmp_path / "days").mkdir()
+    for number in range(2):
+        log(random, 10).drop(columns="day").to_csv(tmp_path / "days" / f"span-{number}.csv", index=False)
+    assert split(tmp_path / "days", window="all").table.random_splits == list(SPLITS)
 
 
 @pytest.mark.parametrize("stated", [{}, {"seed": 1}, {"train": 0.7}, {"key": "patient"}])

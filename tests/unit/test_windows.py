@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from rowmill.components.tables.csv import table as csv_table
 from support import refusal, write
 
 
@@ -157,6 +158,14 @@ def test_a_time_split_rolls_without_a_window_too(convert):
     assert "should be a plain number" in refusal(convert, days(1, 9), split={"time": "n", "test_last": "2d"})
     assert "should be a length like 14d" in refusal(convert, days(1, 9), split={"time": "day", "test_last": 2})
     assert "The train split is empty" in refusal(convert, days(1, 9), split={"time": "day", "test_last": "2w"})
+
+
+def test_a_late_cell_that_changes_a_type_does_not_undo_a_rolling_split(convert, monkeypatch):
+    monkeypatch.setattr(csv_table, "_SAMPLE_BYTES", 256)
+    text = "day,n\n" + "".join(f"{day},{2.5 if day == 1234 else 1}\n" for day in range(1000, 3000))
+    done = convert(text, split={"time": "day", "test_last": 2})
+    assert "later rows made it float" in done.notes
+    assert by_split(done, "day") == {"train": list(range(1000, 2998)), "test": [2998, 2999]}
 
 
 @pytest.mark.parametrize("has_window", [False, True])

@@ -54,6 +54,7 @@ def convert_window(reader: WindowReader, folder: str, workers: Workers) -> tuple
         rejected_rows=reader.join_rejects(folder),
         spellings=schema.formats,
         split_rule=choice.split.rule if choice.split else None,
+        random_splits=_random_splits(reader.spans_with_rows),
         ids=_id_columns(choice, reader.spans_with_rows, slots),
         group_id=choice.group_id,
         rename=request.data.rename,
@@ -67,7 +68,7 @@ def convert_window(reader: WindowReader, folder: str, workers: Workers) -> tuple
     else:
         splitters = choose_splitters(choice.split, [POOLED], slots)
     used_splitters = [splitter for splitter in splitters if set(splitter.names) <= set(table.splits)]
-    check_splits(table, used_splitters, assembler.left_out)
+    check_splits({name: split.rows for name, split in table.splits.items()}, used_splitters, assembler.left_out)
     spans = [
         span.describe(columns[span.name], assembler.paths[span.name], span.table.unhashed) for span in reader.spans
     ]
@@ -85,6 +86,11 @@ def _time_split(split: SplitOptions | None, spans: Sequence[ConvertedSpan], slot
     if split.is_rolling:
         events.emit(rolling_note(split, time_feature(split, slots), newest))
     return TimeSplit(split, newest, span_by_end[newest])
+
+
+def _random_splits(spans: Sequence[ConvertedSpan]) -> list[str]:
+    """The splits that every span drew at random."""
+    return [name for name in spans[0].table.random_splits if all(name in span.table.random_splits for span in spans)]
 
 
 def _id_columns(choice: SplitChoice, spans: Sequence[ConvertedSpan], slots: Slots) -> list[str]:

@@ -1,12 +1,10 @@
 """Converts each span of a window, or takes it from the cache, so that all of them read their columns alike."""
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 
 from ...executors.span_cache import SpanCache
 from ...formats.examples import REJECTS_FILE, ExamplesMetadata, InputFile
-from ...storage import files
 from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import counted
@@ -15,7 +13,7 @@ from ...tables.options import ColumnOptions
 from ..inputs import hash_inputs
 from ..options import DataOptions
 from ..plan import ConversionRequest
-from ..shard import REJECTS_HEADER
+from ..shard import join_rejects
 from .corrections import SpanCorrections
 from .listing import ListedSpan, WindowListing
 from .schema import WindowColumns, columns_across_spans
@@ -107,13 +105,7 @@ class WindowReader:
     def join_rejects(self, folder: str, *others: str) -> int:
         """Writes the spans' bad rows to `folder`, and then those in the folders `others`. Returns the spans' count."""
         sources = [*(span.folder for span in self.spans if span.table.rejected_rows), *others]
-        if sources:
-            with files.writer(os.path.join(folder, REJECTS_FILE)) as joined:
-                joined.write(REJECTS_HEADER)
-                for source in sources:
-                    with files.reader(os.path.join(source, REJECTS_FILE)) as rejects:
-                        rejects.read(len(REJECTS_HEADER))
-                        shutil.copyfileobj(rejects, joined)
+        join_rejects([os.path.join(source, REJECTS_FILE) for source in sources], os.path.join(folder, REJECTS_FILE))
         return sum(span.table.rejected_rows for span in self.spans)
 
 
