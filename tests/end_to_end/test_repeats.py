@@ -64,7 +64,7 @@ def launched(tmp_path_factory):
         write_day(folder / "days", day)
     config = {
         "data": {"path": str(folder / "days"), "label": "y", "window": 3},
-        "model": {"type": "linear"},
+        "model": {"members": 2, "hidden": [4], "trees": 0},
         "train": {"epochs": 1, "loss": f"{write(folder / 'own.py', LOSS)}:loss"},
         "evaluate": {"gates": "warn"},
     }
