@@ -206,6 +206,13 @@ def test_periods_are_dates_in_files_and_frames(tmp_path):
     assert ArrowFrame.of(frame[:2].astype(object)).columns["month"].to_pylist() == expected[:2]
 
 
+def test_a_period_within_a_struct_is_a_date(tmp_path):
+    months = pa.array(pandas.PeriodIndex(["2024-01", "1999-03"], freq="M").array)
+    write_arrow(tmp_path / "rows", pa.table({"billing": pa.StructArray.from_arrays([months], ["month"])}))
+    expected = [datetime.datetime(2024, 1, 1), datetime.datetime(1999, 3, 1)]
+    assert read(tmp_path / "rows").columns["billing.month"] == expected
+
+
 @pytest.mark.parametrize("ticks", [1, 1000, 1000.0])
 def test_a_date_column_takes_unix_seconds_and_milliseconds(tmp_path, ticks):
     days = [1704412800, 1707177600, 1710633600]

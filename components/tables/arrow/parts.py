@@ -13,7 +13,7 @@ from ...system.errors import DataError
 from ..sources import SourceFile
 from ..table import BadRow
 from .periods import FREQUENCY, period_frequencies, period_starts
-from .stored import StoredType, leaf_arrays, leaves, stored_as
+from .stored import StoredType, is_list, leaf_arrays, leaves, stored_as
 
 # Limits on a batch, which bound a worker's memory. No result depends on them.
 _BATCH_ROWS = 1 << 14
@@ -120,8 +120,9 @@ class FileContents:
 
     def mark_periods(self, schema: pa.Schema) -> None:
         """Lists as dates the columns of integers that `schema` shows to be pandas' Periods."""
+        arrow_types = dict(leaves(schema))
         for name, frequency in period_frequencies(schema).items():
-            stored = StoredType("date")
+            stored = StoredType("date", is_list(arrow_types[name]))
             if not FREQUENCY.fullmatch(frequency):
                 stored = StoredType("unusable", description=f"pandas' Periods of the frequency {frequency!r}")
             self.columns[name] = {stored: 0}

@@ -2,9 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import types
+
+from .stored import is_list, leaves
 
 # By pandas' names for a unit of a day or less, before and since its version 2.2: NumPy's name.
 _CLOCK_UNITS = {"D": "D", "H": "h", "h": "h", "T": "m", "min": "m", "S": "s", "s": "s"}
@@ -21,9 +25,9 @@ _NOT_A_TIME = np.iinfo(np.int64).min
 
 
 def period_frequencies(schema: pa.Schema) -> dict[str, str]:
-    """The frequency of each column of Periods."""
+    """The frequency of each column of Periods, or of lists of them, by its dotted name."""
     frequencies = {}
-    integers = {field.name for field in schema if field.type == pa.int64()}
+    integers = {name for name, arrow_type in leaves(schema) if types.is_int64(arrow_type)}
     try:  # fastparquet notes Periods only here.
         for column in schema.pandas_metadata["columns"]:
             match = re.fullmatch(r"period\[(.+)\]", column["numpy_type"])
@@ -31,21 +35,31 @@ def period_frequencies(schema: pa.Schema) -> dict[str, str]:
                 frequencies[column["field_name"]] = match[1]
     except (KeyError, TypeError, ValueError):
         pass  # pandas did not write the file.
-    # pyarrow gives the extension as a type if pandas has registered it, and otherwise as a field's metadata.
-    for field in schema:
+    return frequencies | dict(_extension_frequencies(schema))
+
+
+def _extension_frequencies(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """pyarrow gives the extension as a type if pandas has registered it, and otherwise as a field's metadata."""
+    for field in fields:
+        name = prefix + field.name
         metadata = field.metadata or {}
-        arrow_type = field.type
-        if pa.types.is_dictionary(arrow_type):
-            arrow_type = arrow_type.value_type
-        if getattr(arrow_type, "extension_name", "") == "pandas.period":
-            frequencies[field.name] = arrow_type.freq
+        if types.is_struct(field.type):
+            yield from _extension_frequencies(field.type, f"{name}.")
+        elif is_list(field.type):
+            yield from _extension_frequencies([field.type.value_field.with_name(name)])
+        elif types.is_dictionary(field.type):
+            yield from _extension_frequencies([field.with_type(field.type.value_type)], prefix)
+        elif getattr(field.type, "extension_name", "") == "pandas.period":
+            yield name, field.type.freq
         elif metadata.get(b"ARROW:extension:name") == b"pandas.period":
-            frequencies[field.name] = json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
-    return frequencies
+            yield name, json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
 
 
 def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
-    """Timestamps for plain integers. pandas' own conversion ends at the years 1677 and 2262."""
+    """Timestamps for plain integers, or for lists of them. pandas' own conversion ends at the years 1677 and 2262."""
+    if is_list(ordinals.type):
+        bounds = pa.array(ordinals.offsets.to_numpy(), mask=np.append(ordinals.is_null(), False))
+        return type(ordinals).from_arrays(bounds, period_starts(ordinals.values, frequency))
     match = FREQUENCY.fullmatch(frequency)
     if not match:
         raise ValueError(f"it holds Periods of the unknown frequency {frequency!r}")
