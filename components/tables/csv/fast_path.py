@@ -137,7 +137,8 @@ def _has_unread_cells(parsed: ParsedCells) -> bool:
 def _may_have_empty_row(groups: dict[ColumnFormat, ParsedCells], row_count: int) -> bool:
     """Whether some row has no number, and no text that starts with a visible character."""
     may_be_empty = np.ones(row_count, bool)
-    for group, parsed in groups.items():
+    for group in sorted(groups, key=lambda group: groups[group].values.size or np.inf):  # The cheapest first.
+        parsed = groups[group]
         is_filled = parsed.present
         if group.type == "float":
             is_filled = ~np.isnan(parsed.values)

@@ -121,12 +121,12 @@ class CsvReader:
     def _stack(self, arrays: dict[ColumnFormat, np.ndarray], kind: str, dtype: type, row_count: int) -> np.ndarray:
         """One matrix with the shape (slots, rows), from the flat arrays of the groups of one `kind`."""
         slots_by_group = self._slots_by_kind[kind]
+        if len(slots_by_group) == 1:  # It needs no copy.
+            ((group, slots),) = slots_by_group.items()
+            return arrays[group][: len(slots) * row_count].reshape(len(slots), row_count)
         matrix: np.ndarray = np.empty((self.slots.totals[kind], row_count), dtype)
-        for group, slots in slots_by_group.items():
-            columns = arrays[group][: len(slots) * row_count]  # Some empty columns are left out.
-            if len(slots_by_group) == 1:
-                return columns.reshape(matrix.shape)
-            matrix[slots] = columns.reshape(len(slots), row_count)
+        for group, slots in slots_by_group.items():  # A group of empty columns may have fewer slots than columns.
+            matrix[slots] = arrays[group][: len(slots) * row_count].reshape(len(slots), row_count)
         return matrix
 
     def _stack_texts(self, groups: dict[ColumnFormat, ParsedCells], row_count: int) -> pa.Array:
