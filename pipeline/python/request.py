@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -18,6 +18,7 @@ from ...components.tables import names
 from ...components.tables.frames import ArrowFrame, conversion_advice, describe_type, is_frame
 from ..commands.run import check_run_config
 from ..config.checking import with_overrides
+from ..config.dotted_keys import flatten_keys
 from ..config.loading import load_config
 from ..config.sections import Config
 from ..config.steps import FUNCTION_KEYS, LOSS, names_file
@@ -34,8 +35,6 @@ _NAME_START_BYTES = 53
 _NAME_HASH_DIGITS = 6
 
 Overrides = Mapping[str, Any] | Sequence[str] | None
-# Given a config key and the frame or function at it, returns the text that stands for that in the config.
-Substitute = Callable[[str, Any], str]
 
 
 class RunRequest:
@@ -44,37 +43,35 @@ class RunRequest:
     def __init__(self, source: Any, label: Any, overrides: Overrides = None, until: str | None = None) -> None:
         self.notes: list[events.Note] = []  # On converting the frames. `stored` adds them.
         self.folder: str | None = None  # Of the config file, if there is one.
-        self._frames: dict[str, Any] = {}  # By config key.
-        self._functions: dict[
-            str, tuple[str, str]
-        ] = {}  # By config key: a source file's text, and the function's name.
-        self._override_texts: list[str] = []  # Each is `KEY=VALUE`.
-        self._override_values: dict[str, object] = {}  # By dotted key.
-        if isinstance(overrides, Mapping):
-            self._override_values = by_dotted_key(overrides)
-        elif overrides:
-            self._override_texts = list(overrides)
-        if label is not None:
-            self._override_values["data.label"] = label_names(label, source)
+        self._objects: dict[str, Any] = {}  # Each frame and function, by the made-up path that stands for it.
+        texts = self._override_texts(overrides, label, source)
         if isinstance(source, Mapping) and source and all(map(_is_column, source.values())):
             raise ArgumentError(f"pipeline.run was given a dict of columns. {conversion_advice({})}")
 
         is_path = isinstance(source, str | os.PathLike)
         may_be_data = is_path and not os.fspath(source).lower().endswith((".yaml", ".yml"))
         # Given alone, a file of any name is a config, as data needs a label.
-        is_data = is_frame(source) or (may_be_data and bool(self._override_values or self._override_texts))
-        self._source = source
+        is_data = is_frame(source) or (may_be_data and bool(texts))
         if is_data:
-            self._source = {"data": {"path": source}}
+            source = {"data": {"path": source}}
         elif is_path:
             self.folder = os.path.dirname(source)
-
         try:
-            self._config = self._load_config(self._remember)
+            self._config = self._load_config(source, texts)
         except ConfigError as error:
             if may_be_data and not is_data:
                 raise ConfigError(f"{_NO_LABEL} Without that, the file is read as a config: {error}") from None
             raise ConfigError(re.sub(r"^--set ", "overrides: ", str(error))) from None
+
+        # By config key. One that an override has replaced is in neither.
+        self._frames: dict[str, Any] = {}
+        self._functions: dict[str, tuple[str, str]] = {}  # A source file's text, and the function's name.
+        for key, value in flatten_keys(self._config.stated).items():
+            given = self._objects.get(str(value))
+            if is_frame(given):
+                self._frames[key] = given
+            elif given is not None:
+                self._functions[key] = (source_of(given, key), given.__name__)
         if self._config.data.label is None:
             raise ConfigError(_NO_LABEL)
         check_run_config(self._config, until)
@@ -89,13 +86,18 @@ class RunRequest:
         if not self._frames and not self._functions:
             return self._config
         frames = {key: self._convert_frame(key, frame) for key, frame in self._frames.items()}
-        implied: dict[str, object] = {}
-        if _DATA_PATH in frames:
-            implied = _implied_overrides(frames[_DATA_PATH], self._config)
         name = _run_name(frames, self._config)
-        references = self._write_inputs(frames, name, root)
-        config = self._load_config(lambda key, value: references.get(key) or self._remember(key, value))
-        config = with_overrides(config, implied)
+        files.configure(self._config.beam.args)
+        store = Store(root, self._config.metadata)
+        outputs.check_folder(store.root, "Choose another folder with root=.")
+        values: dict[str, object] = {}
+        for key, frame in frames.items():
+            values[key] = python_inputs.store_input(frame.write, ".parquet", name, store)
+        for key, (source, function_name) in self._functions.items():
+            values[key] = f"{_store_source(source, name, store)}:{function_name}"
+        if _DATA_PATH in frames:
+            values |= _implied_overrides(frames[_DATA_PATH], self._config)
+        config = with_overrides(self._config, values)
         if frames:
             return config.model_copy(update={"name": name})
         return config
@@ -118,53 +120,49 @@ class RunRequest:
         self.notes += frame.notes
         return frame
 
-    def _write_inputs(
-        self, frames: Mapping[str, ArrowFrame], name: str, root: str | os.PathLike[str] | None
-    ) -> dict[str, str]:
-        """Stores the frames and functions with the runs called `name`. Returns the text for each one's config key."""
-        files.configure(self._config.beam.args)
-        store = Store(root, self._config.metadata)
-        outputs.check_folder(store.root, "Choose another folder with root=.")
-        references = {}
-        for key, frame in frames.items():
-            references[key] = python_inputs.store_input(frame.write, ".parquet", name, store)
-        for key, (source, function_name) in self._functions.items():
-            references[key] = f"{_store_source(source, name, store)}:{function_name}"
-        return references
+    def _override_texts(self, overrides: Overrides, label: Any, source: Any) -> list[str]:
+        """The overrides and then the label, each as `KEY=VALUE`."""
+        texts = []
+        values: dict[str, object] = {}
+        if isinstance(overrides, Mapping):
+            values = by_dotted_key(overrides)
+        elif overrides:
+            for text in overrides:
+                key, _, value = text.partition("=")
+                texts.append(f"{key}={self._as_plain_data(key, value)}")  # It may name a function of the notebook.
+        if label is not None:
+            values["data.label"] = label_names(label, source)
+        return texts + [f"{key}={as_yaml(key, self._as_plain_data(key, value))}" for key, value in values.items()]
 
-    def _load_config(self, substitute: Substitute) -> Config:
-        """The source with its overrides, and with `substitute`'s text in place of each frame and function."""
-        from_values = []
-        for key, value in self._override_values.items():
-            from_values.append(f"{key}={as_yaml(key, _substituted(key, value, substitute))}")
-        from_texts = []
-        for text in self._override_texts:
-            key, _, value = text.partition("=")
-            replacement = _substituted(key, value, substitute)  # The text may name a function of the notebook.
-            if replacement != value:
-                text = f"{key}={as_yaml(key, replacement)}"
-            from_texts.append(text)
-        overrides = [*from_texts, *from_values]
-
-        source = self._source
+    def _load_config(self, source: Any, overrides: list[str]) -> Config:
         if isinstance(source, Config):
-            if not overrides and _substituted("", source.stated, substitute) == source.stated:
+            if not overrides and self._as_plain_data("", source.stated) == source.stated:
                 return source
             source = source.stated
-        if isinstance(source, Mapping):
-            source = _substituted("", source, substitute)
-        return load_config(source, overrides)
+        return load_config(self._as_plain_data("", source), overrides)
 
-    def _remember(self, key: str, value: Any) -> str:
-        """A `Substitute` that notes what must be stored. Its placeholder lets the rest of the config be checked."""
-        if is_frame(value):
-            self._frames[key] = value
-            return "frame.parquet"
-        path = import_path(value)
-        if path:
-            return path
-        self._functions[key] = (source_of(value, key), value.__name__)
-        return "cell.py"
+    def _as_plain_data(self, key: str, value: Any) -> Any:
+        """The value at a dotted key, with a path in place of each frame and function. The config's own key is empty."""
+        if key in FUNCTION_KEYS:
+            if key != LOSS or names_file(key, value):  # A cell's function must not take the place of `poisson`.
+                value = _notebook_function(value) or value
+            if callable(value):
+                return import_path(value) or self._made_up_path(value, "cell.py")
+        if key == _DATA_PATH or key.startswith("data.tables."):
+            if is_frame(value):
+                return self._made_up_path(value, "frame.parquet")
+            if not isinstance(value, list | dict) and conversion_advice(value):
+                problem = f"{key} should be a path or a frame, and is {describe_type(value)}."
+                raise ArgumentError(f"{problem} {conversion_advice(value)}")
+        if isinstance(value, Mapping) and key.count(".") < 2:  # None lies deeper than `data.tables.NAME`.
+            return {name: self._as_plain_data(f"{key}.{name}".lstrip("."), item) for name, item in value.items()}
+        return value
+
+    def _made_up_path(self, value: Any, file_name: str) -> str:
+        """Stands for a frame or a function until it is stored, so that the rest of the config can be checked."""
+        path = f"/unstored/{len(self._objects)}/{file_name}"
+        self._objects[path] = value
+        return path
 
 
 def _is_column(value: Any) -> bool:
@@ -173,26 +171,6 @@ def _is_column(value: Any) -> bool:
 
 def _store_source(source: str, name: str, store: Store) -> str:
     return python_inputs.store_input(lambda file: file.write(source.encode()), ".py", name, store)
-
-
-def _substituted(key: str, value: Any, substitute: Substitute) -> Any:
-    """The value at a dotted key, with text in place of each frame and function. The whole config's key is empty."""
-    if key in FUNCTION_KEYS:
-        function = value
-        if key != LOSS or names_file(key, value):  # A cell's function must not take the place of `poisson` or `mse`.
-            function = _notebook_function(value) or value
-        if callable(function):
-            return substitute(key, function)
-    if key == _DATA_PATH or key.startswith("data.tables."):
-        if is_frame(value):
-            return substitute(key, value)
-        if not isinstance(value, list | dict):
-            advice = conversion_advice(value)
-            if advice:
-                raise ArgumentError(f"{key} should be a path or a frame, and is {describe_type(value)}. {advice}")
-    if isinstance(value, Mapping) and key.count(".") < 2:  # No frame or function lies deeper than `data.tables.NAME`.
-        return {name: _substituted(f"{key}.{name}".lstrip("."), item, substitute) for name, item in value.items()}
-    return value
 
 
 def _notebook_function(value: Any) -> FunctionType | None:

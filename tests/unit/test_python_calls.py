@@ -185,6 +185,13 @@ SIZES["c"] = 0
 '''
 
 
+def test_an_override_replaces_the_configs_own_frame_and_function(tmp_path):
+    functions = cell("def first(x):\n    return 1\n\ndef second(x):\n    return 2\n", tmp_path)
+    source = {"data": {"path": FRAME}, "model": {"function": functions["first"]}}
+    config = stored(source, tmp_path, overrides={"data.path": FRAME[:1], "model.function": functions["second"]})
+    assert len(pandas.read_parquet(config.data.path)) == 1 and config.model.function.endswith(":second")
+
+
 def test_a_cells_function_takes_along_what_it_uses(tmp_path):
     function = cell(CELL, tmp_path)["make"](10)
     source = source_of(function, "model.function")
