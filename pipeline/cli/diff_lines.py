@@ -3,7 +3,7 @@
 from typing import Final
 
 from ...components.system.wording import counted, format_list, format_number
-from ..commands.diff import CodeChange, DataChange, InputsChange, RunComparison, WeightsChange
+from ..commands.diff import CodeChange, DataChange, NamesChange, RunComparison, WeightsChange
 from ..config.dotted_keys import Changes, format_value
 from ..display.text import aligned, change_lines
 
@@ -68,7 +68,7 @@ def _schema_lines(schema: dict[str, Changes] | None) -> list[str] | None:
     return aligned(rows)
 
 
-def _input_lines(inputs: InputsChange | None) -> list[str] | None:
+def _input_lines(inputs: NamesChange | None) -> list[str] | None:
     if inputs is None:
         return None
     return aligned([(name, verb) for verb in ("removed", "added") for name in inputs[verb]])

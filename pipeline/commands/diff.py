@@ -1,24 +1,34 @@
 """`rowmill diff`: how two runs differ in what went in and in what came out."""
 
+import csv
 import difflib
+import io
+import itertools
+import math
+import operator
 import os
+from array import array
 from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from typing_extensions import TypedDict
 
 from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
 from ...components.formats.preprocessing import Preprocessing
-from ...components.formats.weights import read_tensors
+from ...components.storage import files
 from ..config.dotted_keys import Changes, differences, flatten_keys
 from ..store.record import Attachment, Run
 
 
-class SpansChange(TypedDict):
+class NamesChange(TypedDict):
     removed: list[str]
     added: list[str]
+
+
+class SpansChange(NamesChange):
     changed: list[str]  # Both have them, with other bytes.
 
 
@@ -28,11 +38,6 @@ class DataChange(TypedDict):
     added: list[InputFile]
     rows: Changes
     spans: SpansChange
-
-
-class InputsChange(TypedDict):
-    removed: list[str]
-    added: list[str]
 
 
 class CodeChange(TypedDict):
@@ -59,7 +64,7 @@ class RunComparison(TypedDict):
     runs: list[str]
     data: DataChange
     schema: dict[str, Changes] | None
-    inputs: InputsChange | None
+    inputs: NamesChange | None
     config: Changes
     code: dict[str, CodeChange]
     versions: Changes
@@ -101,6 +106,7 @@ def _data_change(first: Run, second: Run) -> DataChange:
         identical = _hashes_by_split(first) == _hashes_by_split(second)
     before = {span["name"]: span["sha256"] for span in first.spans}
     after = {span["name"]: span["sha256"] for span in second.spans}
+    changed = [name for name in before if name in after and after[name] != before[name]]
     return {
         "identical": identical,
         "removed": _files_only_in(first, second),
@@ -108,11 +114,14 @@ def _data_change(first: Run, second: Run) -> DataChange:
         "rows": differences(
             first.rows | {"rejected": first.rejected_rows}, second.rows | {"rejected": second.rejected_rows}
         ),
-        "spans": {
-            "removed": [name for name in before if name not in after],
-            "added": [name for name in after if name not in before],
-            "changed": [name for name in before if name in after and after[name] != before[name]],
-        },
+        "spans": {**_names_change(before, after), "changed": changed},
+    }
+
+
+def _names_change(before: Collection[str], after: Collection[str]) -> NamesChange:
+    return {
+        "removed": [name for name in before if name not in after],
+        "added": [name for name in after if name not in before],
     }
 
 
@@ -169,7 +178,7 @@ def _schema_columns(run: Run) -> dict[str, dict[str, Any]]:
     }
 
 
-def _inputs_change(first: Run, second: Run) -> InputsChange | None:
+def _inputs_change(first: Run, second: Run) -> NamesChange | None:
     """The columns that only one of the models takes. None if either run's preprocessing is not there."""
     if "transform_graph" not in first.paths or "transform_graph" not in second.paths:
         return None
@@ -177,10 +186,7 @@ def _inputs_change(first: Run, second: Run) -> InputsChange | None:
     if not all(map(Preprocessing.is_in, folders)):
         return None
     before, after = ([feature.name for feature in Preprocessing.load(folder).inputs] for folder in folders)
-    return {
-        "removed": [name for name in before if name not in after],
-        "added": [name for name in after if name not in before],
-    }
+    return _names_change(before, after)
 
 
 def _code_changes(first: Run, second: Run) -> dict[str, CodeChange]:
@@ -212,36 +218,51 @@ def weights_distance(first: Run, second: Run) -> WeightsChange | None:
     change: WeightsChange = {"identical": False, "distance": None, "layers": None}
     if first.hashes["weights"] == second.hashes["weights"]:
         change = {"identical": True, "distance": 0.0, "layers": None}
-    try:
-        before = _tensors_by_layer(first.paths["weights"])
-        after = _tensors_by_layer(second.paths["weights"])
-    except (OSError, ValueError):
+    before = _read_layers(first)
+    after = _read_layers(second)
+    if not before or not after:
         return change
-    layers = {name: _layer_change(before.get(name, []), after.get(name, [])) for name in before | after}
+    layers = {name: _layer_change(before[name], after[name]) for name in before | after}
     change["layers"] = layers
     if all("distance" in layer for layer in layers.values()):
-        change["distance"] = sum(layer["distance"] ** 2 for layer in layers.values()) ** 0.5
+        change["distance"] = math.hypot(*(layer["distance"] for layer in layers.values()))
     return change
 
 
-def _layer_change(before: list[np.ndarray], after: list[np.ndarray]) -> LayerChange:
-    """Compares one layer's tensors. A run that lacks the layer has none."""
-    old_shapes = [list(tensor.shape) for tensor in before]
-    new_shapes = [list(tensor.shape) for tensor in after]
-    if old_shapes != new_shapes:
-        return {"shapes": [old_shapes or None, new_shapes or None]}
-    old = np.concatenate([tensor.ravel() for tensor in before])
-    new = np.concatenate([tensor.ravel() for tensor in after])
-    distance = float(np.linalg.norm(new - old))
-    size = float(np.linalg.norm(old))
+@dataclass
+class _Layer:
+    """The shapes of a layer's tensors, and all their numbers in a row."""
+
+    shapes: list[list[int]] = field(default_factory=list)
+    values: "array[float]" = field(default_factory=lambda: array("f"))
+
+
+def _read_layers(run: Run) -> dict[str, _Layer]:
+    """By name, with an empty layer for any other name. It has none if weights.csv is not as it was exported.
+
+    Importing NumPy would take longer than reading most models' weights.
+    """
+    layers: dict[str, _Layer] = defaultdict(_Layer)
+    path = run.paths["weights"]
+    if not files.is_file(path) or files.sha256(path) != run.hashes["weights"]:
+        return layers
+    with io.TextIOWrapper(files.reader(path), "utf-8", newline="") as file:
+        rows = itertools.islice(csv.reader(file), 1, None)
+        for (name, _), tensor_rows in itertools.groupby(rows, operator.itemgetter(0, 1)):
+            layer = layers[name.removeprefix("'")]
+            for row in tensor_rows:
+                layer.values.append(float(row[3]))
+            layer.shapes.append([int(last) + 1 for last in row[2].split(":")])
+    return layers
+
+
+def _layer_change(before: _Layer, after: _Layer) -> LayerChange:
+    if before.shapes != after.shapes:
+        return {"shapes": [before.shapes or None, after.shapes or None]}
+    moves = array("d", map(operator.sub, after.values, before.values))
+    distance = math.hypot(*moves)
+    size = math.hypot(*before.values)
     relative = None
     if size:
         relative = distance / size
-    return {"distance": distance, "relative": relative, "largest": float(np.abs(new - old).max(initial=0))}
-
-
-def _tensors_by_layer(path: str) -> dict[str, list[np.ndarray]]:
-    layers = defaultdict(list)
-    for (layer, _), tensor in read_tensors(path).items():
-        layers[layer].append(tensor.astype(np.float64))
-    return dict(layers)
+    return {"distance": distance, "relative": relative, "largest": max(map(abs, moves))}
