@@ -13,7 +13,7 @@ _HOMES = {
     "read_weights": "python.read_weights",
     "dataset": "python.dataset",
     "write_weights": "python.write_weights",
-    "write_report": "report",
+    "write_report": "report.writing",
     "rollback": "commands.rollback",
     "promote": "commands.rollback",
     "Run": "store.record",
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from .python.read_weights import read_weights
     from .python.run import run
     from .python.write_weights import write_weights
-    from .report import write_report
+    from .report.writing import write_report
     from .running.graph import create_pipeline
     from .running.lifecycle import run_so_far
     from .store.record import Run

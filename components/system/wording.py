@@ -51,6 +51,13 @@ def format_list(names: Iterable[object], most: int = 8) -> str:
     return text
 
 
+def clipped(text: str, most: int = 80) -> str:
+    """The text, cut to `most` characters with an ellipsis if it is longer."""
+    if len(text) <= most:
+        return text
+    return text[: most - 1] + "…"
+
+
 def quoted(cell: str | bytes, most: int = 40) -> str:
     """A cell in quotes, cut after `most` characters, with control characters escaped."""
     if isinstance(cell, bytes):
@@ -68,11 +75,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def format_number(value: float | None) -> str:
-    """`0.1235`, `12,346` from 10,000 on, or `none`."""
+    """`0.1235`, `12,346` from 10,000 on, `1.23e-05` where four decimals would show one digit at most, or `none`."""
     if value is None:
         return "none"
     if abs(value) >= 1e4:
         return f"{value:,.0f}"
+    if 0 < abs(value) < 1e-3:
+        return f"{value:.3g}"
     return f"{value:,.4f}"
 
 

@@ -4,6 +4,8 @@ import gc as collector
 import os
 import signal
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -28,6 +30,20 @@ _COMMANDS = (  # In the order of the help.
 for _command in _COMMANDS:
     app.command()(_command)
 app.add_typer(kubeflow.app, name="kubeflow")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"rowmill {metadata.version('rowmill')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, is_eager=True, help="Prints Rowmill's version.")
+
+
+@app.callback()
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    """Declares the flags that need no command."""
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ...components.system.wording import escape_controls
+from ...components.system.wording import clipped, escape_controls
 from .flags import Data, Flags, Result, on_data
 
 Records = Annotated[int, Option("--records", "-n", min=0, help="How many records to show.")]
@@ -42,7 +42,4 @@ def _cell_text(value: Any) -> str:
         if len(value) > _SHOWN_ITEMS:
             items.append("…")
         return f"[{', '.join(items)}]"
-    text = repr(value)
-    if len(text) > _CELL_WIDTH:
-        return text[: _CELL_WIDTH - 1] + "…"
-    return text
+    return clipped(repr(value), _CELL_WIDTH)

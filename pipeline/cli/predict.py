@@ -9,7 +9,7 @@ from ...components.inference.startup import import_bare_tensorflow
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.devices import hide_gpus
-from ...components.system.errors import ConfigError
+from ...components.system.errors import ConfigError, RowmillError
 from ..display.library_logs import logged
 from .flags import Flags, Result, RunId, argument, command, flag
 
@@ -60,7 +60,7 @@ def predict(
         except BrokenPipeError:
             if target.is_stdout:  # As with `| head`.
                 raise SystemExit(0) from None
-            raise SystemExit(f"error: the reader of {output} stopped early.") from None
+            raise RowmillError(f"The reader of {output} stopped early, so it lacks some predictions.") from None
     summary = f"Wrote {rows - rejected:,} predictions of {_model_text(record)} to {output}"
     if target.is_stdout:
         events.note(summary)

@@ -57,11 +57,20 @@ def free_runs(
     is `older_than` an age such as `30d`, and it has the `name`. Pushed versions go only with `keep_versions`.
     """
     cutoff = None
-    if older_than:
+    if older_than is not None:  # An empty one, as from an unset variable, must not count as no limit.
         cutoff = _parse_cutoff(older_than)
-    summaries = _list_runs(store, dry_run)
+    if not runs.stored_summaries(store):
+        raise runs.no_runs_error(store)
+    if not store.root_id:
+        raise ConfigError(f"{store.root} is not a root of this store. Give the root with --root.")
+    if not dry_run:
+        recovery.prepare_root(store)
+
+    summaries = runs.list_runs(store)
     records = {run.run_id: runs.load_run(run.run_id, store) for run in summaries}
-    candidates = _candidates(summaries, name, store)
+    candidates = [run for run in summaries if run.root_id == store.root_id and name in (None, run.name)]
+    if not candidates:
+        raise ConfigError(f"{store.root} holds no run named {name}. `rowmill runs` lists the names.")
     tags = tags_by_run(store)
     old_ids = [run_id for run_id in _old_run_ids(candidates, keep, cutoff) if run_id not in tags]
     old = [records[run_id] for run_id in old_ids]
@@ -112,25 +121,6 @@ def _parse_cutoff(age: str) -> datetime.datetime:
     return datetime.datetime.fromtimestamp(max(time.time() - seconds, 0), datetime.timezone.utc)
 
 
-def _list_runs(store: Store, dry_run: bool) -> list[RunSummary]:
-    """Every run of the store, the oldest first. Unless `dry_run`, it first recovers from any crashed run."""
-    if not runs.stored_summaries(store):
-        raise runs.no_runs_error(store)
-    if not store.root_id:
-        raise ConfigError(f"{store.root} is not a root of this store. Give the root with --root.")
-    if not dry_run:
-        recovery.prepare_root(store)
-    return runs.list_runs(store)
-
-
-def _candidates(summaries: Sequence[RunSummary], name: str | None, store: Store) -> list[RunSummary]:
-    """The runs whose files are in this root, and that have the `name` if one is given."""
-    candidates = [run for run in summaries if run.root_id == store.root_id and name in (None, run.name)]
-    if not candidates:
-        raise ConfigError(f"{store.root} holds no run named {name}. `rowmill runs` lists the names.")
-    return candidates
-
-
 def _old_run_ids(candidates: Sequence[RunSummary], keep: int | None, cutoff: datetime.datetime | None) -> list[str]:
     """The ended runs that are before `cutoff` and have at least `keep` newer ones of their name, the oldest first."""
     if keep is None:
@@ -173,8 +163,8 @@ def _unneeded_artifacts(
         if any(f"{path}/".startswith(f"{folder}/") for path in read_paths):
             unneeded_ids.discard(artifact_id)
 
-    artifacts = [(folders[artifact.id], artifact) for artifact in store.artifacts(unneeded_ids)]
-    return [(folder, artifact) for folder, artifact in artifacts if _is_deletable(artifact, folder, store)]
+    artifacts = [artifact for artifact in store.artifacts(unneeded_ids) if artifact.state != artifact.DELETED]
+    return [(folders[artifact.id], artifact) for artifact in artifacts if store.holds(folders[artifact.id])]
 
 
 def _paths_read_by(records: Sequence[Run]) -> set[str]:
@@ -207,11 +197,6 @@ def _span_folders(records: Iterable[Run], store: Store) -> dict[int, str]:
             if properties.SPAN_NAME in artifact.custom_properties:
                 folders[artifact.id] = artifact.uri
     return folders
-
-
-def _is_deletable(artifact: Any, folder: str, store: Store) -> bool:
-    """Whether the artifact still has files in this root."""
-    return artifact.state != artifact.DELETED and store.holds(folder)
 
 
 def _withdraw_from_cache(artifacts: list[tuple[str, Any]], ended_ids: set[str], store: Store) -> list[tuple[str, Any]]:

@@ -1,9 +1,9 @@
 """Checks a config, and explains a wrong key in a sentence."""
 
-import re
+import contextlib
+import fnmatch
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,22 +12,11 @@ from pydantic.fields import FieldInfo
 from ...components.formats.upgrade import RETIRED_KEYS
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
-from ...components.system.wording import close_match
+from ...components.system.wording import clipped, close_match
 from .documents import with_values
 from .sections import Config
 
-_MAX_SHOWN_CHARACTERS = 200  # Of a wrong value, so that the message stays readable.
-# What pydantic puts in an error's location to say which member of a union it tried.
-_UNION_MEMBER = re.compile(r"(dict|literal|list|function-\w+)\[|\[key\]$|constrained-\w+$")
-_SCALAR_MEMBERS = ("bool", "int", "float", "str")
-
-
-@dataclass(frozen=True)
-class _Nested:
-    """The section that a field holds, if it holds one."""
-
-    section: type[Options] | None = None
-    is_by_name: bool = False  # It holds one for each name that the user gives, as `data.columns` does.
+MAX_SHOWN_CHARACTERS = 200  # Of a wrong value, so that the message stays readable.
 
 
 def check_config(document: Mapping[str, Any], origin: str = "", overridden: Sequence[str] = ()) -> Config:
@@ -39,8 +28,8 @@ def check_config(document: Mapping[str, Any], origin: str = "", overridden: Sequ
         return Config.model_validate(document)
     except ValidationError as invalid:
         error = _most_specific(invalid.errors())
-    keys, section = _locate(error["loc"])
-    message = _explain(error, keys, section)
+    keys = _keys_of(error, document)
+    message = _explain(error, keys)
     if origin and not ".".join(keys).startswith(tuple(overridden)):
         message = f"{origin}: {message}"
     raise ConfigError(message)
@@ -54,21 +43,22 @@ def with_overrides(config: Config, values: Mapping[str, object]) -> Config:
 def config_keys(section: type[Options] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Every dotted key, such as `data.columns.<name>.type`, with its pydantic field."""
     for name, field in section.model_fields.items():
-        nested = _nested_in(field.annotation)
-        if nested.section is None:
+        nested, placeholder = next(_sections_in(field.annotation), (None, ""))
+        if not nested or placeholder:
             yield prefix + name, field
-        elif nested.is_by_name:
-            yield prefix + name, field
-            yield from config_keys(nested.section, f"{prefix}{name}.<name>.")
-        else:
-            yield from config_keys(nested.section, f"{prefix}{name}.")
+        if nested:
+            yield from config_keys(nested, f"{prefix}{name}.{placeholder}")
 
 
-def shortened(text: str) -> str:
-    """A user's value, cut to a length that a message can show."""
-    if len(text) <= _MAX_SHOWN_CHARACTERS:
-        return text
-    return text[:_MAX_SHOWN_CHARACTERS] + "…"
+def _sections_in(annotation: Any, placeholder: str = "") -> Iterator[tuple[type[Options], str]]:
+    """The sections in a field's type, each with `<name>.` if the field holds one for each name that the user gives."""
+    members = typing.get_args(annotation)
+    if not members and isinstance(annotation, type) and issubclass(annotation, Options):
+        yield annotation, placeholder
+    if typing.get_origin(annotation) is dict:
+        placeholder = "<name>."
+    for member in members:
+        yield from _sections_in(member, placeholder)
 
 
 def _most_specific(errors: Sequence[Any]) -> Any:
@@ -78,18 +68,31 @@ def _most_specific(errors: Sequence[Any]) -> Any:
     return max(of_first_key, key=lambda error: len(error["loc"]))
 
 
-def _explain(error: Any, keys: list[str], section: type[Options]) -> str:
-    """The message for a pydantic error at the path `keys`, whose last key lies in `section`."""
+def _keys_of(error: Any, document: Any) -> list[str]:
+    """The keys that lead to a pydantic error. Its location also names members of unions, which the document lacks."""
+    keys = []
+    for part in error["loc"]:
+        if isinstance(document, Mapping | list):
+            with contextlib.suppress(LookupError, TypeError):
+                document = document[part]
+                keys.append(str(part))
+    if error["type"] == "missing":
+        keys.append(error["loc"][-1])
+    return keys
+
+
+def _explain(error: Any, keys: list[str]) -> str:
+    """The message for a pydantic error at the path `keys`."""
     key = ".".join(keys) or "the config"
     may_hold_password = key in ("metadata", "beam") or key.startswith("kubeflow.secrets")
     if may_hold_password:
         given = f"a {type(error['input']).__name__}"
     else:
-        given = shortened(repr(error["input"]))
+        given = clipped(repr(error["input"]), MAX_SHOWN_CHARACTERS)
     if key in RETIRED_KEYS:
         return f"{key} has been retired. {RETIRED_KEYS[key]}"
     if error["type"] == "extra_forbidden":
-        return f"{key} is not a config key. {_advice_for_unknown(keys, section)}"
+        return f"{key} is not a config key. {_advice_for_unknown(keys)}"
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}."
     if key.startswith("beam.args"):  # Its value may hold a password too.
@@ -104,44 +107,17 @@ def _explain(error: Any, keys: list[str], section: type[Options]) -> str:
     return f"{key} {requirement}, and is {given}."
 
 
-def _advice_for_unknown(keys: list[str], section: type[Options]) -> str:
+def _advice_for_unknown(keys: list[str]) -> str:
     """Offers a key of the same name in another section, or else a close match in this one."""
     *parents, name = keys
+    neighbours = []
     for key, _ in config_keys():
         if key.endswith(f".{name}") and "<name>" not in key:
             return f"Did you mean {key}?"
-    # Only the last parts are compared, as the shared section would make any two keys look alike.
-    match = close_match(name, section.model_fields)
+        parts = key.replace("<name>", "*").split(".")
+        if len(parts) >= len(keys) and all(map(fnmatch.fnmatchcase, parents, parts)):
+            neighbours.append(parts[len(parents)])
+    match = close_match(name, neighbours)
     if match:
         return f"Did you mean {'.'.join([*parents, match])}?"
     return "Remove it, or look up the valid keys in docs/config.md."
-
-
-def _nested_in(annotation: Any) -> _Nested:
-    members = typing.get_args(annotation)
-    if not members and isinstance(annotation, type) and issubclass(annotation, Options):
-        return _Nested(annotation)
-    for member in members:
-        nested = _nested_in(member)
-        if nested.section:
-            return _Nested(nested.section, nested.is_by_name or typing.get_origin(annotation) is dict)
-    return _Nested()
-
-
-def _locate(location: Sequence[object]) -> tuple[list[str], type[Options]]:
-    """The config keys in the location of a pydantic error, and the section that the last of them lies in."""
-    keys: list[str] = []
-    section: type[Options] = Config
-    below = _Nested(Config)  # What the keys so far lead to.
-    for part in map(str, location):
-        if _UNION_MEMBER.match(part) or (below.section is None and part in _SCALAR_MEMBERS):
-            continue
-        keys.append(part)
-        if below.section is None or below.is_by_name:  # The part is a list's index, or a name of the user's.
-            below = _Nested(below.section)
-            continue
-        section = below.section
-        below = _Nested()
-        if part in section.model_fields:
-            below = _nested_in(section.model_fields[part].annotation)
-    return keys, section

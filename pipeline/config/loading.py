@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from ...components.system.errors import ConfigError
-from ...components.system.wording import format_bytes
-from .checking import check_config, shortened
+from ...components.system.wording import clipped, format_bytes
+from .checking import MAX_SHOWN_CHARACTERS, check_config
 from .documents import ConfigDocument
 from .paths import make_paths_absolute
 from .sections import Config
@@ -66,7 +66,7 @@ def _read_file(path: str) -> ConfigDocument:
 def _apply_override(document: ConfigDocument, override: str) -> None:
     """Sets one `key.path=value` in `document`, and makes the sections that lead to it."""
     path, equals, text = override.partition("=")
-    flag = "--set " + shortened(_SECRET.sub("…", override))
+    flag = "--set " + clipped(_SECRET.sub("…", override), MAX_SHOWN_CHARACTERS)
     if not equals or not path or path.count(".") >= MAX_LEVELS or re.search(r"[\0\r\n]", path):
         raise ConfigError(f"{flag}: write it as key.path=value, such as train.epochs=5.")
     value = _parse_value(text, flag)

@@ -1,7 +1,7 @@
 """Parses a config's YAML, with few implicit types and with limits on what aliases may expand to."""
 
+import itertools
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -13,11 +13,11 @@ from ...components.system.wording import format_bytes
 MAX_BYTES = 2_000_000
 MAX_LEVELS = 32
 _MAX_VALUES = 100_000
-# The only plain scalars that are not text. `no`, `on`, `007`, `12:30` and `2024-01-31` are column names and cells.
+# The only plain scalars that are not text. `no`, `on`, `007`, `12:30` and `2024_01` are column names and cells.
 _IMPLICIT_TYPES = {
     "null": r"~|null|",
     "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"-?(0|[1-9][\d_]*)",
+    "int": r"-?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)",
     "float": r"-?((0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|\d+[eE][-+]?\d+)",
     "merge": "<<",
 }
@@ -35,15 +35,6 @@ def parse_yaml(text: str | bytes) -> Any:
     return yaml.load(text, _Loader)
 
 
-@dataclass(frozen=True)
-class _Size:
-    """What a node adds to the document."""
-
-    values: int = 0
-    bytes: int = 0
-    levels: int = 0
-
-
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
@@ -52,37 +43,38 @@ class _Loader(yaml.SafeLoader):
         self._values = 0
         self._bytes = 0
         self._level = 0
-        self._deepest_level = 0  # Within the node that is being composed.
-        self._alias_sizes: dict[str, _Size] = {}  # Of the named nodes that are complete.
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Builds the next node, and counts it against the limits."""
         event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor in self.anchors and event.anchor not in self._alias_sizes:
-                raise YamlLimitError(f"the alias {event.anchor} is inside itself", event)
-            self._count(event, self._alias_sizes.get(event.anchor or "", _Size()))
-            return super().compose_node(parent, index)
-        values_before = self._values
-        bytes_before = self._bytes
-        deepest_before = self._deepest_level
-        self._deepest_level = 0
-        self._count(event, _Size(values=1, bytes=len(getattr(event, "value", "")), levels=1))
+            node = super().compose_node(parent, index)
+            self._count_alias(event, node, self._level + 1)
+            return node
         self._level += 1
+        self._count(event, getattr(event, "value", ""), self._level)
         node = super().compose_node(parent, index)
         self._level -= 1
-        if event.anchor:
-            self._alias_sizes[event.anchor] = _Size(
-                self._values - values_before, self._bytes - bytes_before, self._deepest_level - self._level
-            )
-        self._deepest_level = max(self._deepest_level, deepest_before)
         return node
 
-    def _count(self, event: Any, size: _Size) -> None:
-        self._values += size.values
-        self._bytes += size.bytes
-        self._deepest_level = max(self._deepest_level, self._level + size.levels)
-        if self._deepest_level > MAX_LEVELS:
+    def _count_alias(self, event: Any, node: Any, level: int) -> None:
+        """Counts the node that an alias stands for as if it were written out again."""
+        if node.end_mark is None:
+            raise YamlLimitError(f"the alias {event.anchor} is inside itself", event)
+        if isinstance(node, yaml.ScalarNode):
+            self._count(event, node.value, level)
+            return
+        self._count(event, "", level)
+        children = node.value
+        if isinstance(node, yaml.MappingNode):
+            children = itertools.chain.from_iterable(children)
+        for child in children:
+            self._count_alias(event, child, level + 1)
+
+    def _count(self, event: Any, text: str, level: int) -> None:
+        self._values += 1
+        self._bytes += len(text)
+        if level > MAX_LEVELS:
             raise YamlLimitError(f"it is nested over {MAX_LEVELS} levels deep", event)
         if self._values > _MAX_VALUES or self._bytes > MAX_BYTES:
             limits = f"{_MAX_VALUES:,} values or {format_bytes(MAX_BYTES)}"

@@ -27,14 +27,6 @@ def _screen_stream(descriptor: int) -> IO[str]:
     return open(os.dup(descriptor), "w", buffering=1, errors="replace")
 
 
-def _shown(line: str) -> str:
-    """All text reaches the terminal through here. Paths below the current folder are shown relative to it."""
-    folder = os.getcwd()
-    if folder != os.sep:
-        line = re.sub(r"(?<![\w./:~-])" + re.escape(folder + os.sep), "", line)
-    return escape_controls(line)
-
-
 class Screen:
     """Prints a command's events on standard error, and its result on standard output.
 
@@ -52,6 +44,15 @@ class Screen:
         self._action = ""  # The work whose progress is being shown.
         self._action_started = 0.0
         self._progress_printed = 0.0
+        self._folder = os.sep
+        with contextlib.suppress(FileNotFoundError):  # Asked once, as a server may outlive its current folder.
+            self._folder = os.getcwd()
+
+    def _shown(self, line: str) -> str:
+        """All text reaches the terminal through here. Paths below the current folder are shown relative to it."""
+        if self._folder != os.sep:
+            line = re.sub(r"(?<![\w./:~-])" + re.escape(self._folder + os.sep), "", line)
+        return escape_controls(line)
 
     @functools.cached_property
     def _console(self) -> "Console":
@@ -63,7 +64,7 @@ class Screen:
         """Prints a line on standard error."""
         from rich.text import Text
 
-        self._console.print(Text(_shown(line), style))
+        self._console.print(Text(self._shown(line), style))
 
     def summary(self, lines: list[str]) -> None:
         """Prints a result on standard error, for a program that needs standard output for itself."""
@@ -76,7 +77,7 @@ class Screen:
         self.clear()
         if self.quiet and not self.as_json:
             return
-        text = "\n".join(map(_shown, lines))
+        text = "\n".join(map(self._shown, lines))
         if self.as_json:
             text = json.dumps(document, indent=2)
         with contextlib.suppress(BrokenPipeError):  # As with `rowmill runs | head`.

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ...components.formats.document import Document
+from ...components.formats.evaluation import Evaluation
 from ...components.formats.examples import REJECTS_FILE, ExamplesMetadata
 from ...components.formats.spreadsheet import escape_formula
 from ...components.formats.statistics import read_statistics, statistics_file
@@ -46,9 +47,15 @@ class RunArtifacts:
 
     def __init__(self, run: Run, store: Store | None = None) -> None:
         self.run = run
-        self.store = store  # Without one, the run's root leads to it.
+        self._store = store
         self.has_lost_files = False  # Whether any reading so far has failed.
         self._documents: dict[type, Any] = {}
+
+    @property
+    def store(self) -> Store:
+        """The one that was given, or else the one that the run's root leads to."""
+        self._store = self._store or Store(self.run.root)
+        return self._store
 
     def _read(self, key: str, name: str, parse: Callable[[str], _Parsed]) -> _Parsed | None:
         """What `parse` makes of the path of the file with this name."""
@@ -78,6 +85,13 @@ class RunArtifacts:
             return self.document(key, kind)
         except LostArtifactError:
             return None
+
+    def evaluation(self) -> Evaluation | None:
+        """None too if the Evaluator did not score the split that decides."""
+        evaluation = self.document("evaluation", Evaluation)
+        if evaluation and self.run.headline_split in evaluation.splits:
+            return evaluation
+        return None
 
     def statistics(self) -> dict[str, Any]:
         """TFDV's statistics of the training split, by feature."""

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...components.formats.evaluation import LabelPlotData, ScoredLabel
+from ...components.system.wording import clipped
 from .charts import LOG_SCALE_RATIO, Axis, Plot
-from .wording import clipped, figure
+from .wording import figure
 
 # The table of thresholds has the highest that reaches each of these.
 _LISTED_RECALLS = (0.25, 0.5, 0.7, 0.8, 0.9, 0.95)
@@ -22,7 +23,7 @@ class ThresholdRow(NamedTuple):
 
 
 def binary_plots(label: ScoredLabel, details: LabelPlotData, metrics: dict[str, float]) -> list[Plot]:
-    """`metrics` are this label's, under their plain names. An earlier release's `details` give the ROC curve alone."""
+    """`metrics` are this label's, under their plain names. Without `thresholds` there is only the ROC curve."""
     positive = clipped(label["classes"][label.get("positive", 1)])
     roc = _roc(details["roc"], metrics.get("auc"), positive)
     if "thresholds" not in details:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...components.formats.statistics import LOG_HISTOGRAM, PLAIN_HISTOGRAM
-from .wording import clipped, format_cell, format_trimmed
+from ...components.system.wording import clipped
+from .wording import format_cell, format_trimmed
 
 # How many of a text column's most common values fit on a card.
 _TOP_VALUES = 5
@@ -122,7 +123,7 @@ def _draw_histogram(card: ColumnCard, stat: Any, total: float, column_type: str)
 
 
 def _draw_tfdv_buckets(card: ColumnCard, stats: Any, buckets: list[Any], column_type: str) -> None:
-    """For the statistics of the first release, and of a stock StatisticsGen."""
+    """For statistics that have only TFDV's own histogram, as a stock StatisticsGen's do."""
     total = sum(bucket.sample_count for bucket in buckets)
     bounds = [bound for bucket in buckets for bound in (bucket.low_value, bucket.high_value)]
     finite = [bound for bound in bounds if math.isfinite(bound)]

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...components.formats.evaluation import Evaluation, ScoredLabel, SplitScores, WorstRow
-from ...components.system.wording import counted
+from ...components.formats.evaluation import ScoredLabel, SplitScores
+from ...components.system.wording import clipped, counted
 from .artifacts import RunArtifacts
 from .charts import Axis, Plot
 from .decisions import ThresholdRow, binary_plots, threshold_rows
-from .wording import clipped, format_trimmed, metric_title
+from .wording import format_trimmed, metric_title
 
 # The confusion matrix of up to this many classes fits the page as a table. A larger one is a heat map...
 _MAX_TABLE_CLASSES = 12
@@ -62,10 +62,7 @@ class LabelErrors:
 class ErrorsSection:
     """What errors.html shows."""
 
-    split: str
-    rows: int
-    left_out: int  # The rows without a usable label.
-    worst: list[WorstRow]
+    scores: SplitScores
     labels: list[LabelErrors]
     over_time: Plot | None
 
@@ -73,12 +70,12 @@ class ErrorsSection:
 def errors_section(stored: RunArtifacts) -> ErrorsSection | None:
     """For the split that decides. None if the Evaluator did not score it."""
     split = stored.run.headline_split
-    evaluation = stored.document("evaluation", Evaluation)
-    if not evaluation or split not in evaluation.splits:
+    evaluation = stored.evaluation()
+    if not evaluation:
         return None
     scores = evaluation.splits[split]
     labels = [_label_errors(label, scores, len(evaluation.labels)) for label in evaluation.labels]
-    return ErrorsSection(split, scores.rows, scores.left_out_rows, scores.worst, labels, _over_time(scores, split))
+    return ErrorsSection(scores, labels, _over_time(scores, split))
 
 
 def _label_errors(label: ScoredLabel, scores: SplitScores, label_count: int) -> LabelErrors:

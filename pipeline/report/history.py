@@ -15,7 +15,7 @@ from .wording import metric_title
 _MAX_LISTED_RUNS = 30
 # The chart has a year of daily runs.
 _MAX_PLOTTED_RUNS = 365
-_TONES_BY_STATUS = {"rejected": "bad", "failed": "bad", "interrupted": "doubtful"}
+_TONES_BY_STATUS = {"rejected": "bad", "failed": "bad", "interrupted": "warning"}
 
 
 @dataclass
@@ -49,7 +49,7 @@ class HistorySection:
 def history_section(stored: RunArtifacts) -> HistorySection | None:
     """None for a name's first run, until a person has promoted it or rolled it back."""
     run = stored.run
-    store = stored.store or Store(run.root)
+    store = stored.store
     summaries = runs.runs_named(run.name, store, runs.list_runs(store))
     if not any(summary.run_id == run.run_id for summary in summaries):
         return None
@@ -64,7 +64,7 @@ def history_section(stored: RunArtifacts) -> HistorySection | None:
         if push.kind != "push" and push.time >= listed[0].started and not is_after_next_run:
             outcome = f"{push.kind}, as {push.number}"
             is_serving = push == serving_history.serving
-            entries.append(HistoryEntry(push.time, push.run_id, outcome, "doubtful", push.reason, is_serving))
+            entries.append(HistoryEntry(push.time, push.run_id, outcome, "warning", push.reason, is_serving))
     if len(entries) < 2:
         return None
     entries.sort(key=lambda entry: entry.time, reverse=True)

@@ -13,10 +13,17 @@ from markupsafe import Markup
 from ...components.formats.anomalies import AnomalyReport
 from ...components.formats.evaluation import Evaluation, ServingComparison
 from ...components.metrics.baseline import compare_scores
-from ...components.system.wording import counted, escape_controls_in_lines, format_bytes, format_duration, format_list
+from ...components.system.wording import (
+    clipped,
+    counted,
+    escape_controls_in_lines,
+    format_bytes,
+    format_duration,
+    format_list,
+)
 from ..config.dotted_keys import flatten_keys, format_value
 from ..store.evaluations import RunEvaluation, stored_evaluations
-from ..store.root import Store
+from ..store.record import run_duration
 from . import wording
 from .artifacts import LostArtifactError, RunArtifacts
 from .charts import BarScale
@@ -27,7 +34,7 @@ from .slices import slices_section
 from .spans import spans_section
 from .steps import graph_layout
 from .training import importance_section, learning_curves
-from .verdict import banner, metric_tiles, time_tile
+from .verdict import banner
 
 # How many rejected rows the page shows. The file has them all.
 _SHOWN_REJECTS = 20
@@ -44,7 +51,7 @@ def _serving_comparison(stored: RunArtifacts) -> ServingComparison | None:
 
 def _evaluations(stored: RunArtifacts) -> list[RunEvaluation]:
     """The latest first."""
-    return stored_evaluations(stored.store or Store(stored.run.root), stored.run.run_id)[::-1]
+    return stored_evaluations(stored.store, stored.run.run_id)[::-1]
 
 
 # The parts that are read from the run's files, by the name under which the templates get them.
@@ -64,7 +71,7 @@ _PARTS: dict[str, Callable[[RunArtifacts], Any]] = {
 
 _FILTERS: dict[str, Callable[..., str]] = {
     "bytes": format_bytes,
-    "clipped": wording.clipped,
+    "clipped": clipped,
     "config_value": format_value,
     "counted": counted,
     "duration": format_duration,
@@ -73,6 +80,7 @@ _FILTERS: dict[str, Callable[..., str]] = {
     "listing": format_list,
     "metric": wording.metric_title,
     "percent": wording.format_percent,
+    "run_duration": run_duration,
     "thousands": "{:,}".format,
     "timestamp": wording.format_timestamp,
 }
@@ -135,8 +143,6 @@ def render(stored: RunArtifacts) -> bytes:
         notice=notice,
         banner=banner(run),
         split=run.headline_split,
-        metric_tiles=metric_tiles(run),
-        time_tile=time_tile(run),
         graph=graph_layout(run),
         config=flatten_keys(run.config),
         paths={key: path for key, path in run.paths.items() if key != "report"},

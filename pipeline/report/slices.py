@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...components.formats.evaluation import Evaluation, Metrics, SliceScores
+from ...components.formats.evaluation import Metrics, SliceScores, SplitScores
 from ...components.metrics.registry import improvement, is_built_in
 from .artifacts import RunArtifacts
 from .charts import BarScale
@@ -32,9 +32,7 @@ class SlicedColumn:
 class SlicesSection:
     """What slices.html shows."""
 
-    split: str
-    rows: int
-    metrics: Metrics  # Of all the rows.
+    scores: SplitScores  # Of all the rows.
     columns: list[SlicedColumn]
     few_rows: int = _FEW_ROWS
 
@@ -42,15 +40,15 @@ class SlicesSection:
 def slices_section(stored: RunArtifacts) -> SlicesSection | None:
     """For the split that decides. None if it has no slices."""
     split = stored.run.headline_split
-    evaluation = stored.document("evaluation", Evaluation)
-    if not evaluation or split not in evaluation.splits or not evaluation.splits[split].slices:
+    evaluation = stored.evaluation()
+    if not evaluation or not evaluation.splits[split].slices:
         return None
     scores = evaluation.splits[split]
     metric = next((name for name in stored.run.headline_metrics(split) if is_built_in(name)), "loss")
     if metric == "r2":  # A slice's R² is against the slice's own mean, so it cannot be set beside that of the whole.
         metric = "rmse"
     columns = [_sliced_column(name, slices, metric, scores.metrics) for name, slices in scores.slices.items()]
-    return SlicesSection(split, scores.rows, scores.metrics, columns)
+    return SlicesSection(scores, columns)
 
 
 def _sliced_column(name: str, slices: list[SliceScores], metric: str, overall: Metrics) -> SlicedColumn:

@@ -14,8 +14,8 @@ _STATUSES = {
     "": ("not checked", "neutral"),
     "known": ("passed earlier", "neutral"),
     "passed": ("passed", "good"),
-    "accepted": ("accepted", "doubtful"),
-    "warned": ("warning", "doubtful"),
+    "accepted": ("accepted", "warning"),
+    "warned": ("warning", "warning"),
     "refused": ("refused", "bad"),
 }
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from ...components.formats.training import PartialDependence, TrainingReport
 from ...components.metrics.headline import headline_metrics
+from ...components.system.wording import clipped
 from .artifacts import RunArtifacts
 from .charts import Axis, BarScale, Plot
-from .wording import clipped, metric_title
+from .wording import metric_title
 
 # Up to this many columns' importance is shown whole...
 _MAX_UNFOLDED_COLUMNS = 20

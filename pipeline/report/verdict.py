@@ -1,32 +1,20 @@
-"""The top of the page: how the run ended, and its main figures."""
+"""The banner at the top of the page, which says how the run ended."""
 
 from dataclasses import dataclass
 
 from ...components.metrics.gates import WORSE_THAN_SERVING
-from ...components.system.wording import counted
 from ..config.steps import STEPS
 from ..store.pushes import NOT_SERVING
-from ..store.record import Run, run_duration
+from ..store.record import Run
 
 
 @dataclass(frozen=True)
 class Banner:
     """The box that says how the run ended."""
 
-    tone: str  # `good`, `bad`, `doubtful` or `neutral`.
+    tone: str  # `good`, `bad`, `warning` or `neutral`.
     headline: str
     details: list[str]
-
-
-@dataclass(frozen=True)
-class MetricTile:
-    """One of the main metrics, on the split that decides."""
-
-    name: str
-    value: float
-    interval: list[float] | None
-    baseline: float | None
-    beside_baseline: float | None  # The model's on the rows that have a baseline, if some have none.
 
 
 def banner(run: Run) -> Banner:
@@ -41,7 +29,7 @@ def banner(run: Run) -> Banner:
         return Banner("bad", f"The run failed{where}", [run.error])
     if run.status == "interrupted":
         advice = "Finished steps are kept, and the same command goes on from them."
-        return Banner("doubtful", f"The run was interrupted{where}", [advice])
+        return Banner("warning", f"The run was interrupted{where}", [advice])
     if run.status == "running":
         return Banner("neutral", f"The run is still going{where}", ["This page shows the steps that have finished."])
     if "identical" in run.reproduction:
@@ -56,12 +44,13 @@ def banner(run: Run) -> Banner:
 def _of_blessed_model(run: Run, last_step: str) -> Banner:
     reasons = run.evaluation.get("reasons", [])
     is_pushed = "pushed" in run.paths
-    failure = _waived_failure(run)
-    if failure:
-        outcome = "pushed" if is_pushed else "blessed"
-        return Banner("bad", f"{failure}, and was {outcome} all the same", reasons)
+    outcome = "pushed" if is_pushed else "blessed"
+    if _is_worse(run):
+        return Banner("bad", f"The model is worse than the serving one, and was {outcome} all the same", reasons)
+    if run.evaluation.get("waived"):
+        return Banner("bad", f"The model failed a check, and was {outcome} all the same", reasons)
     if any(text.startswith(NOT_SERVING) for text in run.warnings):
-        return Banner("doubtful", "The model was blessed, and another is serving", reasons)
+        return Banner("warning", "The model was blessed, and another is serving", reasons)
     if not any(step["name"] == "Pusher" for step in run.steps):
         reasons = [*reasons, f"The run stopped after {last_step}, as asked."]
     headline = "The model was blessed"
@@ -70,7 +59,7 @@ def _of_blessed_model(run: Run, last_step: str) -> Banner:
     elif is_pushed:
         headline += " and pushed"
     if run.evaluation.get("doubts"):
-        return Banner("doubtful", f"{headline}, with warnings", reasons)
+        return Banner("warning", f"{headline}, with warnings", reasons)
     return Banner("good", headline, reasons)
 
 
@@ -95,34 +84,5 @@ def _refusal_headline(run: Run, last_step: str) -> str:
     return "The model was not blessed"
 
 
-def _waived_failure(run: Run) -> str:
-    """What strict gates would have refused a blessed model for, if anything."""
-    if _is_worse(run):
-        return "The model is worse than the serving one"
-    if run.evaluation.get("waived"):
-        return "The model failed a check"
-    return ""
-
-
 def _is_worse(run: Run) -> bool:
     return any(text.startswith(WORSE_THAN_SERVING) for text in run.evaluation.get("reasons", []))
-
-
-def metric_tiles(run: Run) -> list[MetricTile]:
-    """One for each headline metric, the most important first."""
-    split = run.headline_split
-    intervals = run.intervals.get(split, {})
-    baseline = run.baseline.get(split, {})
-    beside_baseline = run.evaluation.get("beside_baseline", {}).get(split, {})
-    return [
-        MetricTile(name, run.metrics[split][name], intervals.get(name), baseline.get(name), beside_baseline.get(name))
-        for name in run.headline_metrics(split)
-    ]
-
-
-def time_tile(run: Run) -> tuple[str, str] | None:
-    """How long the run took, and the line below that. None if it has not finished."""
-    if not run.finished:
-        return None
-    cached = sum(step["cached"] for step in run.steps)
-    return run_duration(run), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached"

@@ -75,10 +75,3 @@ def format_cell(value: float, column_type: str) -> str:
     if abs(value) < 10_000:  # It may be a year.
         return format_trimmed(value).replace(",", "")
     return format_trimmed(value)
-
-
-def clipped(text: str, max_length: int = 80) -> str:
-    """The text, cut to `max_length` characters with an ellipsis if it is longer."""
-    if len(text) <= max_length:
-        return text
-    return text[: max_length - 1] + "…"

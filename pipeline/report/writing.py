@@ -51,13 +51,7 @@ def write_page(run: Run, output: str | os.PathLike[str] | None, store: Store | N
 def save_run_report(run: Run, store: Store) -> None:
     """Writes the page of a run that has ended, and adds it to the record. A failure to do so is only a warning."""
     try:
-        from .artifacts import RunArtifacts
-        from .page import render
-
-        path = os.path.join(run.folder, FILE)
-        page = render(RunArtifacts(run, store))
-        write_atomically(path, _PAGE.with_hash(page))
-        run.paths["report"] = path
+        run.paths["report"] = write_page(run, None, store)
         save_run(run, store)
     except Exception as error:
         run.paths.pop("report", None)

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import time
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,19 @@ def test_json_and_the_root_variable(demo, tmp_path, monkeypatch):
     assert "Task: multi-class" in done.stderr
 
 
+def test_the_version_is_the_installed_one():
+    assert rowmill("--version").stdout == f"rowmill {metadata.version('rowmill')}\n"
+
+
+def test_messages_are_shown_after_the_current_folder_is_deleted(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    screen = Screen()
+    tmp_path.rmdir()
+    screen.show(events.Note("Serving version 2."))
+    screen.close()
+    assert capfd.readouterr().err == "Serving version 2.\n"
+
+
 def imported_by(*arguments, status=0):
     done = rowmill(*arguments, status=status, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}, done
@@ -87,6 +101,7 @@ def test_convert_help_and_a_wrong_config_import_neither_tensorflow_nor_tfx(tmp_p
         (["predict", "latest", PENGUINS, "-o", "out.csv"], "holds no run"),
         (["show", "latest"], "holds no run"),
         (["gc", "--older-than=soon"], "such as 30d"),
+        (["gc", "--older-than="], "such as 30d"),
         (["init", PENGUINS, "--label=specis"], "Did you mean 'species'?"),
     ],
 )

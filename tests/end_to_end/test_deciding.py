@@ -100,7 +100,7 @@ def test_the_report_leads_with_pr_auc_and_shows_the_threshold(flagging):
     page = read_page(flagging.paths["report"])
     tile = page.all(style="tiles")[0].all(style="card")[0].text
     assert tile.startswith("PR-AUC on test") and "95% interval" in tile
-    assert "This verdict rests on" in page["verdict"].text and page["verdict"].attributes["class"] == "doubtful"
+    assert "This verdict rests on" in page["verdict"].text and page["verdict"].attributes["class"] == "warning"
     point = page.titled("Precision and recall").points("second")
     np.testing.assert_allclose(point, [[flagging.metrics["test"][name] for name in ("recall", "precision")]], atol=1e-3)
     assert sum("in use" in row[0] for row in page.titled("Thresholds").rows) == 1 and page.titled("Calibration")

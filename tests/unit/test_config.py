@@ -84,6 +84,11 @@ def test_overrides_are_read_as_yaml():
     assert "train.epochs=5" in refusal(load_config, {}, ["train.epochs"])
 
 
+def test_underscores_make_a_number_only_between_thousands():
+    config = load_config({}, ["data.drop=[2020_01, 1_2]", "train.steps=20_000"])
+    assert (config.data.drop, config.train.steps) == (["2020_01", "1_2"], 20_000)
+
+
 def test_history_is_named_after_the_data_and_the_label():
     assert (
         load_config({"data": {"path": "in/sales 2024.csv.gz", "label": "Mass (g)"}}).resolved_name

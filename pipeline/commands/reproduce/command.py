@@ -62,7 +62,9 @@ def reproduce_run(
     `data` is where the data may lie now. With `from_records` it starts from the stored TFRecords instead.
     Raises `GateError` if something that the run read is no longer to be had.
     """
-    original = _find_original(reference, store)
+    original = find_run(reference, store, fits=lambda run: run.hashes and not run.reproduction_of)
+    if original.reproduction:
+        original = runs.load_run(original.reproduction["of"], store)
     last_step = _last_step(original)
     recorded = recorded_config(original)
     wanted = load_config(recorded.stated, overrides)
@@ -125,14 +127,6 @@ def recorded_config(run: Run) -> Config:
     if run.setting("train.epochs") == "endless" and run.training:
         implied["train.stop_after_epochs"] = run.training["epochs"]
     return config_from_record(run.name, run.config, run.resolved_config, implied)
-
-
-def _find_original(reference: str, store: Store) -> Run:
-    """The run that `reference` stands for, or its original if that is itself a reproduction."""
-    run = find_run(reference, store, fits=lambda run: run.hashes and not run.reproduction_of)
-    if run.reproduction:
-        return runs.load_run(run.reproduction["of"], store)
-    return run
 
 
 def _last_step(run: Run) -> str:

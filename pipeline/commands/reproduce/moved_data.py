@@ -1,6 +1,7 @@
 """Finds the bytes that a run read, wherever they lie now, and makes a config read exactly those."""
 
 import contextlib
+import functools
 import os
 
 from ....components.example_gen.step import base_folder, input_files, list_window, span_files
@@ -32,14 +33,25 @@ def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
     offered_paths = []
     if data:
         offered_paths = find_files(files.absolute(os.path.expanduser(data)))
-    matcher = _FileMatcher()
+    size_of = functools.cache(_size_of)
+    known_digests: dict[tuple[str, bool], str] = {}  # By path, and whether the file was hashed whole.
+
+    def has_bytes_of(path: str, file: InputFile) -> bool:
+        if size_of(path) != file["bytes"]:
+            return False
+        key = (path, upgrade.is_whole_file_hash(file["sha256"]))
+        if key not in known_digests:
+            events.emit(events.Progress("Checking the data", 0, 0, ""))
+            known_digests[key] = upgrade.digest_like(path, file["sha256"], digests)
+        return known_digests[key] == file["sha256"]
+
     sources: list[InputFile] = []
     for file in run.inputs:
         candidates = [*offered_paths, file["path"]]
         # A single file that the user names must be the one: falling back would pass its check off as done.
         if data and len(run.inputs) == 1:
             candidates = offered_paths
-        path = next((path for path in candidates if matcher.has_bytes_of(path, file)), None)
+        path = next((path for path in candidates if has_bytes_of(path, file)), None)
         if path is None:
             raise _lost_file_error(file, run, store, data)
         sources.append(file | {"path": path})
@@ -66,7 +78,7 @@ def config_for_files(config: Config, run: Run, sources: list[InputFile], data: s
         name = os.path.relpath(file["path"], base)
         if config.split.files:
             name = os.path.join(file["split"], name)
-        _link(source["path"], os.path.join(stage, name))
+        link(source["path"], os.path.join(stage, name))
         link_names.setdefault(file["split"], []).append(name)
     if not config.split.files:
         return with_overrides(config, {"data.path": stage})
@@ -100,29 +112,14 @@ def config_for_window(config: Config, run: Run, sources: list[InputFile], data: 
             if span_files(candidate.data, candidate.split) == wanted:
                 return candidate
     for file, source in moves:
-        _link(source["path"], stage + file["path"][len(base) :])
+        link(source["path"], stage + file["path"][len(base) :])
     return with_overrides(config, all_spans | {"data.path": stage + span_pattern})
 
 
-class _FileMatcher:
-    """Compares files with recorded ones. It hashes a file only if its size matches, and at most once in each way."""
-
-    def __init__(self) -> None:
-        self._sizes: dict[str, int | None] = {}  # By path. None if there is no such file.
-        self._digests: dict[tuple[str, bool], str] = {}  # By path, and whether the file was hashed whole.
-
-    def has_bytes_of(self, path: str, file: InputFile) -> bool:
-        if path not in self._sizes:
-            self._sizes[path] = None
-            if files.is_file(path):
-                self._sizes[path] = files.size(path)
-        if self._sizes[path] != file["bytes"]:
-            return False
-        key = (path, upgrade.is_whole_file_hash(file["sha256"]))
-        if key not in self._digests:
-            events.emit(events.Progress("Checking the data", 0, 0, ""))
-            self._digests[key] = upgrade.digest_like(path, file["sha256"], digests)
-        return self._digests[key] == file["sha256"]
+def _size_of(path: str) -> int | None:
+    if not files.is_file(path):
+        return None
+    return files.size(path)
 
 
 def _lost_file_error(file: InputFile, run: Run, store: Store, data: str | None) -> GateError:
@@ -144,8 +141,9 @@ def _files_read(config: Config) -> list[tuple[str, str]]:
     return [(split, path) for split, paths in by_split.items() for path in paths]
 
 
-def _link(source: str, link: str) -> None:
+def link(source: str, path: str) -> None:
+    """Makes `path` stand for the file `source`. Raises `GateError` if that is in a bucket."""
     if not files.is_local(source):
         raise GateError("Files have been added to the data or renamed. Give --from-records, or a glob with --data.")
-    os.makedirs(os.path.dirname(link), exist_ok=True)
-    os.symlink(source, link)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    os.symlink(source, path)

@@ -13,6 +13,7 @@ from ....components.tables.sql.facts import RESULT_FILE
 from ...config.checking import with_overrides
 from ...config.sections import Config
 from ...store.record import Run
+from .moved_data import link
 
 
 def config_for_tables(config: Config, run: Run, sources: list[InputFile], scratch: str) -> Config:
@@ -71,14 +72,10 @@ def _table_path(path: str, moves: list[tuple[str, str]], stage: str) -> str:
     first_old, first_new = moves[0]
     if first_old == path and partition_of(path) == partition_of(first_new):  # The table is one file.
         return first_new
-    if not all(files.is_local(new) for _, new in moves):
-        raise GateError(f"Files have been added to {path} or renamed. Give --from-records.")
     # Links under the names that the run saw bring back its order and its partitions, which are `name=value` folders.
     base = os.path.commonpath([os.path.dirname(old) for old, _ in moves])
     while "=" in os.path.basename(base):
         base = os.path.dirname(base)
     for old, new in moves:
-        link = os.path.join(stage, os.path.relpath(old, base))
-        os.makedirs(os.path.dirname(link), exist_ok=True)
-        os.symlink(new, link)
+        link(new, os.path.join(stage, os.path.relpath(old, base)))
     return stage
