@@ -189,6 +189,17 @@ def test_the_launcher_goes_on_from_where_it_stops(tmp_path, monkeypatch):
     assert len(executions_of(second.run_id, Store(tmp_path / "root"))) == 2
 
 
+def test_a_gate_refuses_a_repeated_run_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(known_hashes, "_MIN_AGE_SECONDS", 0)
+    (tmp_path / "days").mkdir()
+    write_day(tmp_path / "days", 1)
+    config = {"data": {"path": tmp_path / "days", "label": "y", "window": 1, "max_age": "1h"}}
+    pipeline.run(config, tmp_path / "root")
+    monkeypatch.delattr("rowmill.pipeline.running.nodes.NodeRunner")
+    again = pipeline.run(config, tmp_path / "root")
+    assert again.status == "rejected" and "data.max_age" in again.reasons[0] and cached(again) == ["ExampleGen"]
+
+
 @pytest.mark.slow
 def test_the_launcher_loads_no_stock_component_and_they_can_still_be_imported():
     script = """
