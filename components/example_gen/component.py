@@ -15,11 +15,11 @@ from ..system.errors import changed_while_read
 from ..tables.sql.facts import RESULT_PREFIX
 from . import database
 from .conversion import artifact_properties, convert_files
-from .identity import identify_examples
 from .inputs import file_stamps
 from .options import DataOptions, SplitOptions
 from .plan import ConversionRequest
 from .window.executor import WindowExecutor
+from .window.identity import identify_examples
 
 
 class ExampleGenSpec(StepSpec):

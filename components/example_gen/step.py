@@ -14,11 +14,11 @@ from ..workers.tasks import Workers
 from . import inputs, output
 from .conversion import check_rows, convert_files, publish_conversion
 from .excerpt import convert_excerpt
-from .identity import identify_examples
 from .options import DataOptions, SplitOptions
 from .plan import ConversionPlan, ConversionRequest
 from .window.age import propose_max_age, why_too_old
 from .window.convert import convert_window
+from .window.identity import identify_examples
 from .window.listing import base_folder, list_window
 from .window.reader import WindowReader, window_files
 from .window.span import span_request

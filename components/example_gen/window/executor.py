@@ -14,10 +14,10 @@ from ...storage.scratch import scratch_folder
 from ...system.errors import changed_while_read
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties
-from ..identity import identify_examples
 from ..inputs import hashed_files
 from ..plan import ConversionRequest
 from .convert import convert_window
+from .identity import identify_examples
 from .listing import list_window
 from .reader import WindowReader
 from .span import ConvertedSpan

@@ -1,14 +1,14 @@
-"""ExampleGen's cache key. It is apart from the executors, so that a cached run need not load TFX."""
+"""The cache key of ExampleGen, with or without a window. It is apart from the executors, so that it needs no TFX."""
 
 import json
 from typing import Any
 
-from ..executors.span_cache import current_span_cache
-from . import database
-from .inputs import file_stamps, hash_inputs, hashed_files
-from .plan import ConversionRequest
-from .window.listing import list_window
-from .window.reader import window_files
+from ...executors.span_cache import current_span_cache
+from .. import database
+from ..inputs import file_stamps, hash_inputs, hashed_files
+from ..plan import ConversionRequest
+from .listing import list_window
+from .reader import window_files
 
 
 def identify_examples(parameters: dict[str, Any]) -> Any:
