@@ -3,7 +3,8 @@
 A value's loose key is its text after the character foldings of records/matching.py. Values with the same key match.
 """
 
-from ..records.matching import foldings_for, loose_keys
+from ..records.matching import foldings_for, loose_key_arrays, loose_keys
+from ..records.rows import binary_buffers
 from .preprocessing import FIRST_VALUE_ROW, CategoricalInput, Preprocessing, TokenBag
 
 # A key's fingerprint is its hash modulo this. A wrong match is then rare, and Octave's doubles can compute it.
@@ -28,7 +29,9 @@ def alphabet_of(part: CategoricalInput | TokenBag) -> set[str]:
     """The characters that occur in an input's loose keys."""
     if isinstance(part, CategoricalInput) and part.method == "hash":
         return set(part.alphabet)
-    return set("".join(loose_keys(part.values)))
+    keys, _ = loose_key_arrays(part.values)
+    offsets, text = binary_buffers(keys)
+    return set(text[: offsets[-1]].tobytes().decode())
 
 
 def foldings_of(fitted: Preprocessing) -> dict[str, str]:

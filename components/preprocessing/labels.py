@@ -48,13 +48,13 @@ def encoded_labels(rows: Rows, slots: Slots, label: FittedLabel, column: str = "
     name = column or label.feature.name
     if not label.classes:
         return (rows.numbers(slots, name).T - label.means) / label.scales
-    values, codes = _distinct_cells(rows, slots, name, label)
+    values, codes = distinct_labels(rows, slots, name, label)
     index_by_class = {value: index for index, value in enumerate(label.classes)}
     indexes = np.array([index_by_class.get(value, np.nan) for value in values], np.float64)[codes]
     return np.where(rows.present(slots, name)[0], indexes, np.nan)[:, None]
 
 
-def _distinct_cells(rows: Rows, slots: Slots, name: str, label: FittedLabel) -> tuple[list[Any], np.ndarray]:
+def distinct_labels(rows: Rows, slots: Slots, name: str, label: FittedLabel) -> tuple[list[Any], np.ndarray]:
     """The distinct values of a column of the label's type, and each row's index among them."""
     slot = slots[name].start
     if label.feature.type == "text":
@@ -84,7 +84,7 @@ def class_indexes(rows: Rows, slots: Slots, label: FittedLabel) -> tuple[np.ndar
     only in letter case, Unicode form or a final point is that class.
     """
     name = label.feature.name
-    values, codes = _distinct_cells(rows, slots, name, label)
+    values, codes = distinct_labels(rows, slots, name, label)
     index_by_class: dict[Any, float] = {value: index for index, value in enumerate(label.classes)}
     if label.feature.type == "text" and not index_by_class.keys() >= set(values):
         index_by_class = _look_alike_indexes(values, label.classes) | {"": np.nan} | index_by_class

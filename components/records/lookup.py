@@ -91,9 +91,11 @@ def _index_cells(cells: pa.BinaryArray) -> tuple[Arrays, np.ndarray, np.ndarray]
     return index, codes, firsts[:count]
 
 
-def build_index(words: Sequence[str]) -> Arrays:
+def build_index(words: Sequence[str] | pa.BinaryArray) -> Arrays:
     """An index for `find` and `look_up`. A word's number is where it first is in `words`."""
-    index, _, _ = _index_cells(pa.array(words, pa.binary()))
+    if not isinstance(words, pa.Array):
+        words = pa.array(words, pa.binary())
+    index, _, _ = _index_cells(words)
     return index
 
 

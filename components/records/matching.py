@@ -13,10 +13,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..system.private.numba_parts import inlined, kernel
-from .lookup import build_index, find, is_space, look_up
-from .rows import Arrays, binary_buffers
+from .kernels import readonly_view
+from .lookup import build_index, dictionary_encode, find, is_space, look_up
+from .rows import Arrays, binary_buffers, gather_cells
 
 # A match of either pattern is replaced by its groups. RE2, which TensorFlow uses, reads them as Python does.
 LEADING_ZEROS = r"^(-?)0+([0-9])"
@@ -39,36 +41,41 @@ def _fold_character(character: str) -> str:
 
 def loose_key(text: str) -> str:
     """What is left of `text` without letter case, Unicode form, spaces around it, leading zeros and a final `.0`."""
-    if text.isascii():
-        key = text.lower().strip(_SPACES)
-    else:
-        key = "".join(map(_fold_character, text)).strip(_SPACES)
-    if key.startswith(("0", "-0")):  # These tests are many times quicker than the patterns.
-        key = re.sub(LEADING_ZEROS, r"\1\2", key)
-    if ".0" in key:
-        key = re.sub(FINAL_ZEROS, r"\1", key)
-    return key
+    key = "".join(map(_fold_character, text)).strip(_SPACES)
+    key = re.sub(LEADING_ZEROS, r"\1\2", key)
+    return re.sub(FINAL_ZEROS, r"\1", key)
 
 
-def loose_keys(values: Sequence[str]) -> dict[str, int]:
-    """Each key that only one of the `values` has, with that value's index."""
-    keys = list(map(loose_key, values))
-    owners = list(range(len(values)))
+def loose_key_arrays(values: Sequence[str]) -> tuple[pa.BinaryArray, np.ndarray]:
+    """The keys that only one of the `values` has, and for each that value's index."""
+    texts = list(values)
+    variant_owners = []
     for index, value in enumerate(values):
         if not value.isascii():
             # Folding one character at a time does not reorder accents, nor know that I is the capital of ı too.
             variants = [value.upper(), unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value)]
-            keys += map(loose_key, variants)
-            owners += [index] * len(variants)
-    indexes = dict(zip(keys, owners, strict=True))
-    unusable = {""}
-    if len(indexes) < len(keys):
-        unusable.update(key for key, owner in zip(keys, owners, strict=True) if indexes[key] != owner)
-    # U+FFFD stands for any bytes that are no UTF-8.
-    unusable.update(key for key in indexes if "\ufffd" in key or len(key) > _MAX_KEY_LENGTH)
-    for key in unusable:
-        indexes.pop(key, None)
-    return indexes
+            texts += variants
+            variant_owners += [index] * len(variants)
+    owners = np.concatenate([np.arange(len(values)), np.array(variant_owners, np.int64)])
+    offsets, data = binary_buffers(pa.array(texts, pa.binary()))
+    folded = np.empty(_MAX_GROWTH * len(data), np.uint8)
+    bounds = np.empty((len(texts), 2), np.int32)
+    _write_keys(_folding_table(), offsets, data, folded, bounds)
+    keys, codes = dictionary_encode(gather_cells(readonly_view(folded), bounds))
+
+    lengths = pc.utf8_length(keys.cast(pa.string())).to_numpy()
+    is_damaged = pc.match_substring(keys, "\ufffd").to_numpy(zero_copy_only=False)  # It stands for any bad bytes.
+    is_usable = (lengths > 0) & (lengths <= _MAX_KEY_LENGTH) & ~is_damaged
+    indexes = np.empty(len(keys), np.int64)
+    indexes[codes] = owners
+    is_usable[codes[indexes[codes] != owners]] = False
+    return keys.filter(pa.array(is_usable)), indexes[is_usable]
+
+
+def loose_keys(values: Sequence[str]) -> dict[str, int]:
+    """The `loose_key_arrays` as a dict."""
+    keys, indexes = loose_key_arrays(values)
+    return dict(zip(keys.cast(pa.string()).to_numpy(zero_copy_only=False), indexes.tolist(), strict=True))
 
 
 @functools.cache
@@ -76,9 +83,8 @@ def _all_foldings() -> dict[str, str]:
     """Each character that folding changes, with what it becomes."""
     foldings = {}
     for character in map(chr, itertools.chain(*_CODE_POINTS)):
-        replacement = _fold_character(character)
-        if replacement != character:
-            foldings[character] = replacement
+        if character.casefold() != character or not unicodedata.is_normalized("NFKD", character):
+            foldings[character] = _fold_character(character)
     return foldings
 
 
@@ -94,11 +100,9 @@ class KnownValues:
 
     def __init__(self, values: Sequence[str], is_loose: bool) -> None:
         self._exact = build_index(["", *values])
-        keys = {}
-        if is_loose:
-            keys = loose_keys(values)
-        self._keys = build_index(list(keys))
-        self._numbers = 1 + np.array(list(keys.values()), np.int32)
+        keys, indexes = loose_key_arrays(values if is_loose else [])
+        self._keys = build_index(keys)
+        self._numbers = (1 + indexes).astype(np.int32)
 
     def find(self, cells: pa.BinaryArray) -> np.ndarray:
         """For each cell: 1 + the index of its value, 0 if it is blank, or -1 if it is unknown."""
@@ -169,6 +173,18 @@ def _trim(key: np.ndarray, end: int) -> tuple[int, int]:
     if start < point < end - 1 and key[point] == _POINT and _ZERO <= key[point - 1] <= _NINE:
         end = point
     return start, end
+
+
+@kernel
+def _write_keys(table: Arrays, offsets: np.ndarray, data: np.ndarray, out: np.ndarray, bounds: np.ndarray) -> None:
+    """Writes each cell's loose key to `out`, and its start and end there to `bounds`."""
+    position = 0
+    for cell in range(len(bounds)):
+        length = _fold(table, data, np.int64(offsets[cell]), np.int64(offsets[cell + 1]), out[position:])
+        start, end = _trim(out[position:], length)
+        bounds[cell, 0] = position + start
+        bounds[cell, 1] = position + end
+        position += length
 
 
 @kernel

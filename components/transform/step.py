@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..formats.blocks import BlocksMetadata, BlockSplit
-from ..formats.examples import ExamplesMetadata, ShardFile
+from ..formats.examples import ExamplesMetadata, ShardFile, SplitShards
 from ..formats.preprocessing import Preprocessing
 from ..storage.disk import require_space
 from ..storage.scratch import scratch_folder
@@ -52,7 +52,7 @@ def transform(
         workers = Workers(scratch, beam_args)
         fitted = _fit_and_save(folders, table, target, options, workers)
         _check_size(fitted, table, folders.blocks, options)
-        blocks_per_file = _blocks_per_file(fitted, table)
+        blocks_per_file = {name: _blocks_per_file(fitted, split) for name, split in table.splits.items()}
         results = _materialize(folders, table, blocks_per_file, workers)
 
     splits = {}
@@ -119,13 +119,9 @@ def _check_size(fitted: Preprocessing, table: ExamplesMetadata, blocks_folder: s
     require_space(blocks_folder, needed, "The transformed rows", "Free some space, or choose another disk with --root.")
 
 
-def _blocks_per_file(fitted: Preprocessing, table: ExamplesMetadata) -> dict[str, int]:
-    """For each split, how many blocks each of its files has."""
-    counts = {}
-    for name, split in table.splits.items():
-        file_bytes = _row_bytes(fitted) * split.rows // max(len(split.shards), 1)
-        counts[name] = max(1, min(_MAX_BLOCKS_PER_FILE, file_bytes // _BLOCK_BYTES))
-    return counts
+def _blocks_per_file(fitted: Preprocessing, split: SplitShards) -> int:
+    file_bytes = _row_bytes(fitted) * split.rows // max(len(split.shards), 1)
+    return max(1, min(_MAX_BLOCKS_PER_FILE, file_bytes // _BLOCK_BYTES))
 
 
 def _materialize(

@@ -74,17 +74,23 @@ def test_tft_passes_a_range_on_and_applies_a_saved_graph(tmp_path):
 
 
 def test_a_graph_without_analyzers_is_saved_as_tft_saves_it(tmp_path):
-    def preprocess(raw):
-        return {"doubled": 2 * raw["x"][:, None]}
+    def make_table():
+        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], np.array([7])), -1)
 
-    described = tft.DatasetMetadata.from_feature_spec({"x": tf.io.FixedLenFeature([], tf.float32)})
+    def preprocess(raw):
+        codes = tft.make_and_track_object(make_table, "codes").lookup(raw["é b"])
+        return {"codes": codes, "label": 2 * raw["é_b"]}
+
+    spec = {"é b": tf.io.FixedLenFeature([], tf.string), "é_b": tf.io.FixedLenFeature([], tf.float32)}
     with beam.Pipeline("FnApiRunner") as pipeline, tft_beam.Context(str(tmp_path / "scratch")):
-        rows = pipeline | beam.Create([{"x": 1.0}])
-        _ = (rows, described) | tft_beam.AnalyzeDataset(preprocess) | tft_beam.WriteTransformFn(str(tmp_path / "tft"))
-    tft_parts.save_graph(preprocess, {"x": tf.TensorSpec([None])}, str(tmp_path / "ours"))
+        rows = (pipeline | beam.Create([{"é b": b"a", "é_b": 1.0}]), tft.DatasetMetadata.from_feature_spec(spec))
+        _ = rows | tft_beam.AnalyzeDataset(preprocess) | tft_beam.WriteTransformFn(str(tmp_path / "tft"))
+    type_specs = {name: tf.TensorSpec([None], feature.dtype) for name, feature in spec.items()}
+    tft_parts.save_graph(preprocess, type_specs, str(tmp_path / "ours"))
     ours, theirs = (tft.TFTransformOutput(str(tmp_path / name)) for name in ("ours", "tft"))
     assert ours.transformed_metadata == theirs.transformed_metadata
-    assert ours.transform_features_layer()({"x": tf.constant([3.0])})["doubled"].numpy().tolist() == [[6]]
+    for output in (ours, theirs):  # Serving has no label.
+        assert output.transform_features_layer()({"é b": tf.constant(["a", "b"])})["codes"].numpy().tolist() == [7, -1]
 
 
 def test_tfdv_describes_a_batch_in_memory():

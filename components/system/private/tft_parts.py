@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
-from tensorflow_transform import impl_helper, schema_inference
+from tensorflow_transform import annotators, graph_context, schema_inference
 from tensorflow_transform.saved import saved_transform_io_v2
 from tensorflow_transform.tf_metadata import metadata_io
 
@@ -23,13 +23,15 @@ def load_graph(folder: str) -> tuple[Any, dict[str, Any]]:
 def save_graph(preprocessing_fn: Callable[[Any], Any], type_specs: Mapping[str, Any], folder: str) -> None:
     """Writes what `WriteTransformFn` does, for a function with no analyzers and no notes on its outputs.
 
-    `AnalyzeDataset` would trace the function four times, and run a Beam pipeline.
+    `AnalyzeDataset` would run a Beam pipeline, trace the function four times, and copy each input and the graph.
     """
-    graph_folder = os.path.join(folder, tft.TFTransformOutput.TRANSFORM_FN_DIR)
-    traced = impl_helper._trace_and_write_transform_fn(
-        graph_folder, preprocessing_fn, type_specs, None, None, None, None
-    )
-    schema = schema_inference.infer_feature_schema_v2(traced.structured_outputs, dict, evaluate_schema_overrides=True)
+    module = tf.Module()  # It gets what `tft.make_and_track_object` makes under a name.
+    with graph_context.TFGraphContext(module, None, None), annotators.object_tracker_scope(annotators.ObjectTracker()):
+        function = tf.function(lambda inputs: preprocessing_fn(inputs), input_signature=[type_specs], autograph=False)
+        module.transform_fn = function.get_concrete_function()
+    tf.saved_model.save(module, os.path.join(folder, tft.TFTransformOutput.TRANSFORM_FN_DIR), signatures={})
+    outputs = module.transform_fn.structured_outputs
+    schema = schema_inference.infer_feature_schema_v2(outputs, dict, evaluate_schema_overrides=True)
     metadata_folder = os.path.join(folder, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
     metadata_io.write_metadata(tft.DatasetMetadata(schema), metadata_folder)
 

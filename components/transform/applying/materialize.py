@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from ...formats.examples import ShardFile
 from ...formats.preprocessing import Preprocessing
+from ...preprocessing.labels import distinct_labels
 from ...preprocessing.lists import split_large_batches, to_ragged
 from ...preprocessing.log_link import check_labelled_rows
 from ...records.encode import ExampleEncoder
@@ -99,27 +100,16 @@ def _has_known_labels(
         if label.classes:
             is_unknown = is_labelled & (matrix[:, column] < 0)
             if is_unknown.any():
-                _record_unknown_values(rows, slots, label.feature, np.flatnonzero(is_unknown)[:100], result)
+                name = label.feature.name
+                values, _ = distinct_labels(rows.take(np.flatnonzero(is_unknown)), slots, name, label)
+                earlier = result.unknown_labels.get(name, [])
+                result.unknown_labels[name] = sorted({*earlier, *values})[:_MAX_UNKNOWN_VALUES]
                 is_known = is_known & ~is_unknown
         column += label.feature.size
     labelled_count = int(np.count_nonzero(is_labelled))
     result.unlabelled_rows += len(rows) - labelled_count
     result.unknown_label_rows += labelled_count - int(np.count_nonzero(is_known))
     return is_known
-
-
-def _record_unknown_values(
-    rows: Rows, slots: Slots, label: Feature, row_indexes: np.ndarray, result: MaterializeResult
-) -> None:
-    slot = slots[label.name].start
-    if label.kind == "bytes":
-        values = [cell.decode(errors="replace") for cell in rows.text(slot).take(row_indexes).to_pylist()]
-    elif label.kind == "float":
-        values = rows.floats[slot, row_indexes].tolist()
-    else:
-        values = rows.ints[slot, row_indexes].tolist()
-    earlier = result.unknown_labels.get(label.name, [])
-    result.unknown_labels[label.name] = sorted({*earlier, *values})[:_MAX_UNKNOWN_VALUES]
 
 
 def _check_finite(matrix: np.ndarray, fitted: Preprocessing) -> None:

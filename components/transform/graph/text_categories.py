@@ -1,11 +1,11 @@
 """Finds the embedding rows for text categories and for the items of a bag, as TensorFlow operations."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 import tensorflow_transform as tft
 
@@ -24,7 +24,7 @@ from ...preprocessing import lists, matching, tokens
 from ...preprocessing.transform_graph import as_columns, group_features, stack_dense
 from ...records.features import Feature
 from ...records.lookup import dictionary_encode
-from ...records.matching import loose_keys
+from ...records.matching import loose_key_arrays
 
 # Starts a loose key, so that keys and values can share a table. Cells are stripped, and so none starts with it.
 _KEY_PREFIX = " "
@@ -66,9 +66,9 @@ def text_category_rows(
 
 def item_rows(bag: TokenBag, name: str, items: tf.RaggedTensor, folding: tokens.Lookup) -> tf.RaggedTensor:
     """The bag's embedding row for each item that is not empty. `name` is the model's input."""
-    known = _rows_by_text(bag.values, PADDING_ROW)
+    known, known_rows = _entries(bag.values, PADDING_ROW)
     vocabulary = _tracked_lookup(
-        lambda: list(known), np.array([*known.values()]), UNKNOWN_ITEM_ROW, f"vocabulary_of_{name}"
+        lambda: lists.text_tensor(known), known_rows, UNKNOWN_ITEM_ROW, f"vocabulary_of_{name}"
     )
     texts = lists.as_texts(items).values
     rows = matching.with_near_matches(
@@ -77,11 +77,12 @@ def item_rows(bag: TokenBag, name: str, items: tf.RaggedTensor, folding: tokens.
     return lists.filter_items(items.with_values(rows), rows != PADDING_ROW)
 
 
-def _rows_by_text(vocabulary: Sequence[str], blank_row: int) -> dict[str, int]:
-    """The embedding row of a blank cell, of each value, and of each prefixed loose key."""
-    values = {value: row for row, value in enumerate(vocabulary, FIRST_VALUE_ROW)}
-    keys = {_KEY_PREFIX + key: FIRST_VALUE_ROW + index for key, index in loose_keys(vocabulary).items()}
-    return {"": blank_row} | values | keys
+def _entries(vocabulary: Sequence[str], blank_row: int) -> tuple[pa.BinaryArray, np.ndarray]:
+    """A table's texts, which are a blank cell, the values and the prefixed loose keys, and their embedding rows."""
+    keys, indexes = loose_key_arrays(vocabulary)
+    texts = [pa.array(["", *vocabulary], pa.binary()), pc.binary_replace_slice(keys, 0, 0, _KEY_PREFIX)]
+    rows = np.concatenate([[blank_row], FIRST_VALUE_ROW + np.arange(len(vocabulary)), FIRST_VALUE_ROW + indexes])
+    return pa.concat_arrays(texts), rows
 
 
 def _tracked_lookup(make_keys: Callable[[], Any], values: np.ndarray, default: int, name: str) -> tokens.Lookup:
@@ -96,12 +97,11 @@ def _vocabulary_rows(categories: Sequence[CategoricalInput], cells: Any, folding
     """
     column_count = len(categories)
     name = f"vocabulary_{categories[0].first_row}"
-    vocabularies = [_rows_by_text(category.values, MISSING_ROW) for category in categories]
-    texts, ids = dictionary_encode(pa.array(list(itertools.chain(*vocabularies)), pa.binary()))
-    pairs = ids * column_count + np.repeat(np.arange(column_count), list(map(len, vocabularies)))
-    rows = np.concatenate([np.fromiter(vocabulary.values(), np.int64) for vocabulary in vocabularies])
+    column_texts, column_rows = zip(*(_entries(category.values, MISSING_ROW) for category in categories), strict=True)
+    texts, ids = dictionary_encode(pa.concat_arrays(column_texts))
+    pairs = ids * column_count + np.repeat(np.arange(column_count), list(map(len, column_rows)))
     id_of = _tracked_lookup(lambda: lists.text_tensor(texts), np.arange(len(texts)), -1, name)
-    row_of = _tracked_lookup(lambda: pairs, rows, UNKNOWN_ROW, f"{name}_rows")
+    row_of = _tracked_lookup(lambda: pairs, np.concatenate(column_rows), UNKNOWN_ROW, f"{name}_rows")
 
     def rows_of_keys(keys: Any, indices: Any) -> Any:
         return row_of(id_of(_KEY_PREFIX + keys) * column_count + indices[:, 0])
