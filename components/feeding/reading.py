@@ -102,7 +102,6 @@ def prefetched(batches: tf.data.Dataset, length: int | None = None) -> tf.data.D
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     options = tf.data.Options()
     options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
-    options.experimental_optimization.apply_default_optimizations = False  # They take longer than they save.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return batches.prefetch(16).with_options(options)
 

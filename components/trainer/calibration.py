@@ -141,9 +141,10 @@ def _fit_classifier_blend(
         source_logits.append(tree_sums)
         bounds.append((0, None))
     bounds += [(None, None)] * label.outputs
-    sources = np.array(source_logits)
+    # NumPy adds up a row's few classes several times as fast if each class lies in one piece.
+    sources = [np.asfortranarray(logits) for logits in source_logits]
     count = len(sources)
-    truth = perfect_outputs(label, targets)
+    truth = np.asfortranarray(perfect_outputs(label, targets))
     weights = weights * _class_share_corrections(label, targets[:, 0].astype(int))
     prior = np.r_[np.full(count, 1 / count), np.zeros(label.outputs)]
     strengths = np.full(len(prior), _PRIOR_STRENGTH)
@@ -151,11 +152,12 @@ def _fit_classifier_blend(
         strengths[count:] = _BINARY_OFFSET_STRENGTH
 
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(parameters[:count], sources, 1) + parameters[count:]
+        logits = sum(map(np.multiply, parameters[:count], sources)) + parameters[count:]
         errors = (_from_logits(label, logits) - truth) * weights[:, None]
         deviations = parameters - prior
         loss = weights @ cross_entropies(logits, truth) + strengths @ deviations**2
-        gradient = np.r_[np.tensordot(sources, errors, 2), errors.sum(axis=0)] + 2 * strengths * deviations
+        share_gradients = [(source * errors).sum() for source in sources]
+        gradient = np.r_[share_gradients, errors.sum(axis=0)] + 2 * strengths * deviations
         return float(loss), gradient
 
     parameters = prior

@@ -62,9 +62,9 @@ def choose_crosses(
 
     `rows` has a sample's embedding rows, with the shape (rows, categories), and `targets` the shape (rows, outputs).
     """
-    codes = (rows - [category.first_row for category in categories]).T.astype(np.intp)
-    residuals = (targets - targets.mean(axis=0)).T[:_MAX_OUTPUTS].astype(np.float64)
-    strengths = [np.square(_leave_one_out_means(groups, residuals)).sum() for groups in codes]
+    codes = (rows - [category.first_row for category in categories]).T.astype(np.intp, order="C")
+    residuals = (targets - targets.mean(axis=0)).T[:_MAX_OUTPUTS].astype(np.float64, order="C")
+    strengths = [_leave_one_out(groups, residuals)[1] for groups in codes]
     for _ in range(2):  # Two rounds of backfitting take out each category's own effect.
         for groups in codes:
             residuals -= _group_means(groups, residuals)
@@ -98,19 +98,25 @@ def _group_means(groups: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     return np.array([(np.bincount(groups, output) / counts)[groups] for output in residuals])
 
 
-def _leave_one_out_means(groups: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """For each row, the shrunk mean residual of the other rows of its group, with the shape (outputs, rows)."""
-    divisors = np.bincount(groups)[groups] - 1 + _PRIOR_ROWS
-    return np.array([(np.bincount(groups, output)[groups] - output) / divisors for output in residuals])
+def _leave_one_out(groups: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
+    """Estimates each row's residuals by the shrunk mean of the other rows of its group, from the groups' sums alone.
+
+    Returns each group's sum of estimates times residuals, and the sum of all squared estimates.
+    """
+    counts = np.bincount(groups)
+    squared_sums = sum(np.bincount(groups, output) ** 2 for output in residuals)
+    squares = np.bincount(groups, np.einsum("or,or->r", residuals, residuals))
+    divisors = counts - 1 + _PRIOR_ROWS
+    squared_estimates = ((counts - 2) * squared_sums + squares) / divisors**2
+    return (squared_sums - squares) / divisors, squared_estimates.sum()
 
 
 def _gain(groups: np.ndarray, residuals: np.ndarray) -> float:
     """The share of the squared residuals that the rows' groups explain, or 0 if that is within chance."""
-    estimates = _leave_one_out_means(groups, residuals)
-    products = np.bincount(groups, (estimates * residuals).sum(axis=0))
+    products, squared_estimates = _leave_one_out(groups, residuals)
     if products.sum() <= _MIN_STANDARD_ERRORS * np.sqrt(np.square(products).sum()):
         return 0.0
-    return products.sum() ** 2 / np.square(estimates).sum() / np.square(residuals).sum()
+    return products.sum() ** 2 / squared_estimates / np.vdot(residuals, residuals)
 
 
 def _is_affordable(categories: Sequence[CategoricalInput], crosses: Sequence[FeatureCross], sample_rows: int) -> bool:
