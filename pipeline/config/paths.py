@@ -48,6 +48,8 @@ def absolute_path(path: Any, base: str = ".") -> Any:
     """`path` as seen from the folder `base`, with `~` expanded. A URL, or a value that is no path, is unchanged."""
     if isinstance(path, os.PathLike):
         path = os.fspath(path)
+    if type(path) is int:  # YAML reads a folder called 2024 as a number.
+        path = str(path)
     if not isinstance(path, str) or not path:
         return path
     if _DATABASE_URL.match(path):

@@ -55,6 +55,8 @@ class _Loader(yaml.SafeLoader):
         self._count(event, getattr(event, "value", ""), self._level)
         node = super().compose_node(parent, index)
         self._level -= 1
+        if isinstance(node, yaml.MappingNode):
+            _refuse_repeated_keys(node)
         return node
 
     def _count_alias(self, event: Any, node: Any, level: int) -> None:
@@ -86,11 +88,6 @@ class _Loader(yaml.SafeLoader):
         except (ValueError, LookupError, AttributeError, TypeError):  # As for `!!int x`, or an integer of 5,000 digits.
             problem = f"this value cannot be read as {node.tag.rpartition(':')[2]}"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        if isinstance(node, yaml.MappingNode):
-            _refuse_repeated_keys(node)
-        return super().construct_mapping(node, deep)
 
 
 def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:

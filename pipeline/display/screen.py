@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import io
 import json
 import os
 import re
 import threading
 import time
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from ...components.system import events
 from ...components.system.wording import escape_controls, format_bytes, format_duration
@@ -22,9 +23,14 @@ _QUIET_SECONDS = 0.7  # Shorter work gets no bar, which would only flicker.
 _PLAIN_SECONDS = 10.0  # Between two lines of progress where there is no terminal, as in a log.
 
 
-def _screen_stream(descriptor: int) -> IO[str]:
-    """A stream that stays on the screen while the libraries' output is diverted."""
-    return open(os.dup(descriptor), "w", buffering=1, errors="replace")
+class _LossyFile(io.FileIO):
+    """Drops what cannot be written, so that a run or a server outlives the terminal or the pipe that showed it."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
 
 
 class Screen:
@@ -36,8 +42,9 @@ class Screen:
     def __init__(self, as_json: bool = False, quiet: bool = False) -> None:
         self.as_json = as_json
         self.quiet = quiet
-        self._out = _screen_stream(1)
-        self._errors = _screen_stream(2)
+        # Copies of the descriptors stay on the screen while the libraries' output is diverted.
+        self._out = io.TextIOWrapper(io.BufferedWriter(io.FileIO(os.dup(1), "w")), errors="replace")
+        self._errors = io.TextIOWrapper(io.BufferedWriter(_LossyFile(os.dup(2), "w")), errors="replace")
         self._lock = threading.RLock()
         self._indent = ""
         self._bar: bars.Progress | None = None

@@ -33,7 +33,7 @@ def _unescape_formula(cell: str) -> str:
 
 
 def _without_cells(reject: dict[str, str]) -> dict[str, str]:
-    """Hides a rejected row's text, and a reason that quotes it. In a bad row, any cell may be an id or a name."""
+    """Hides a rejected row's text, and a reason that quotes it. In a bad row, any cell may be a hidden column's."""
     if any(quote in reject["reason"] for quote in "'\""):
         return reject | {"text": "", "reason": "a cell cannot be read"}
     return reject | {"text": ""}
@@ -116,6 +116,6 @@ class RunArtifacts:
             return []
         rows = self._read("examples", REJECTS_FILE, parse) or []
         examples = self.if_kept("examples", ExamplesMetadata)
-        if examples and examples.ids:
+        if not examples or examples.ids or self.run.setting("data.drop") or self.run.setting("features.exclude"):
             return [_without_cells(row) for row in rows]
         return rows

@@ -76,6 +76,13 @@ def test_messages_are_shown_after_the_current_folder_is_deleted(tmp_path, monkey
     assert capfd.readouterr().err == "Serving version 2.\n"
 
 
+def test_a_command_goes_on_when_nobody_reads_its_messages(tmp_path):
+    command = [ROWMILL, "init", PENGUINS, "--label=species"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        process.stderr.close()
+        assert process.stdout.read().startswith("Wrote rowmill.yaml") and process.wait() == 0
+
+
 def imported_by(*arguments, status=0):
     done = rowmill(*arguments, status=status, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}, done

@@ -65,6 +65,10 @@ def test_paths_are_relative_to_the_config_and_overrides_to_the_current_folder(tm
     assert load_config(path, ["data.path=other.csv"]).data.path == f"{tmp_path}/other.csv"
 
 
+def test_a_folder_whose_name_is_a_number_is_relative_to_the_config(tmp_path):
+    assert load_config(write(tmp_path / "a.yaml", "data: {path: 2024}")).data.path == f"{tmp_path}/2024"
+
+
 def test_overrides_are_read_as_yaml():
     overrides = [
         "train.learning_rate=1e-3",

@@ -7,8 +7,12 @@ import pytest
 from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.schema_gen.step import infer_schema
 from rowmill.pipeline import load_config
+from rowmill.pipeline.commands.convert import convert_table
 from rowmill.pipeline.commands.init.command import write_config
+from rowmill.pipeline.report.artifacts import RunArtifacts
+from rowmill.pipeline.store.record import Run
 from steps import Steps
+from support import write
 
 
 def people(count):
@@ -43,3 +47,13 @@ def test_a_pinned_schema_lists_no_ids_of_groups(tmp_path):
     write_config(config, str(tmp_path / "rowmill.yaml"), str(tmp_path / "schema.pbtxt"))
     schema = (tmp_path / "schema.pbtxt").read_text()
     assert "canary" not in schema and "Lima" in schema
+
+
+@pytest.mark.parametrize(("dropped", "text"), [([], "canary,2,3"), (["agent"], "")])
+def test_the_report_shows_no_rejected_row_that_holds_a_dropped_column(tmp_path, dropped, text):
+    path = write(tmp_path / "rows.csv", "agent,y\n" + "a,1\n" * 50 + "canary,2,3\n")
+    config = load_config({"data": {"path": path, "drop": dropped, "max_bad_rows": 1}})
+    convert_table(config, str(tmp_path / "out"))
+    fields = {"config": config.stated, "paths": {"examples": str(tmp_path / "out")}, "rejected_rows": 1}
+    (row,) = RunArtifacts(Run("1", "rows", **fields)).rejects(5)
+    assert (row["line"], row["text"]) == ("52", text)
