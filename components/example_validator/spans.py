@@ -26,7 +26,7 @@ class WindowFindings:
     checks: list[SpanCheck]  # For each span, the oldest first.
     anomalies: list[Anomaly]  # Of the refused spans.
     drift: dict[str, float]  # Each column's largest in the spans that were measured, from the largest down.
-    renamed: dict[str, str]  # The entries of `data.rename` that may mend the refused spans.
+    renamed: dict[str, str]  # The entries of `data.rename` that may fix the refused spans.
 
 
 def check_window(

@@ -37,7 +37,7 @@ class Predictor:
             self.table(columns)
 
     def ignoring_user_errors(self) -> contextlib.AbstractContextManager[None]:
-        """A context for made-up rows, which a user's `preprocessing_fn` or an offset may refuse in a sound model."""
+        """A context for made-up rows, which a user's `preprocessing_fn` or an offset may refuse in a valid model."""
         if self.model.fitted.is_custom or self.model.fitted.offset:
             return contextlib.suppress(RowError, tf.errors.InvalidArgumentError)
         return contextlib.nullcontext()

@@ -62,7 +62,7 @@ class ServedModel:
             else:
                 fits = _layout(given) == _layout(feature)
             if not fits:
-                return f"{feature.name!r} has {_describe(given)}, and the model needs {_describe(feature)}"
+                return f"{feature.name!r} has {given.description}, and the model needs {feature.description}"
         return ""
 
     @property
@@ -158,12 +158,6 @@ class ServedModel:
 def _layout(feature: Feature) -> tuple[int, bool, bool]:
     """What two features must share for one to stand in for the other."""
     return feature.size, feature.type == "text", feature.is_list
-
-
-def _describe(feature: Feature) -> str:
-    if feature.is_list:
-        return f"a list of type {feature.type}"
-    return f"{feature.size} of type {feature.type}"
 
 
 def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:

@@ -38,6 +38,13 @@ class Feature:
         return math.prod(self.shape)
 
     @property
+    def description(self) -> str:
+        """Its size and type, for a message."""
+        if self.is_list:
+            return f"a list of type {self.type}"
+        return f"{self.size} of type {self.type}"
+
+    @property
     def is_scalar(self) -> bool:
         """Whether it has one value in a row, and is neither a vector nor a list."""
         return not (self.shape or self.is_list)

@@ -193,7 +193,7 @@ class _RunScorer:
         return scoring.finish(work, totals, self._data.path), source.rejected
 
     def _count_trained_rows(self, run: Run, scoring: TableScoring, scored: ScoredTable) -> int | None:
-        """None if the run's records are gone, unless these are its own files. Warns if it flatters the model."""
+        """None if the run's records are gone, unless these are its own files. Warns if it inflates the scores."""
         rows = scored.scores.rows
         splits = ["train"]
         if run.training.get("folds"):

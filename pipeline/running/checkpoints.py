@@ -14,7 +14,7 @@ from ..store.root import Store, string_property
 from ..store.runs import load_run
 
 CONTEXT = "rowmill_checkpoints"
-# The hidden files are drafts of the first two. `function/` is lent to `train.function`, for its checkpoints alone.
+# The hidden files are drafts of the first two. `function/` is given to `train.function`, for its checkpoints alone.
 _CHECKPOINT_FILE = re.compile(r"epoch\.npz|trials\.json|\..*|function/.*")
 _KEY_DIGITS = 16  # Of the step's key in a folder's name.
 

@@ -15,14 +15,14 @@ _NAMES = {"qualified_exclude_list": "column", "replace_list": "key", "rename_lis
 
 
 def distinct_sql_names(tables: Iterable[Iterable[str]], tree: SqlNode) -> dict[str, str]:
-    """DuckDB's name for each column that has such a twin, in one of the `tables` or among one SELECT's aliases."""
+    """DuckDB's name for each column that has such a namesake, in one of the `tables` or among one SELECT's aliases."""
     aliases = ([item["alias"] for item in node["select_list"]] for node in walk(tree) if "select_list" in node)
     sql_names: dict[str, str] = {}
     for names in (*tables, *aliases):
-        twins = defaultdict(list)
+        namesakes = defaultdict(list)
         for name in dict.fromkeys(names):
-            twins[name.lower()].append(name)
-        for spellings in twins.values():
+            namesakes[name.lower()].append(name)
+        for spellings in namesakes.values():
             if len(spellings) == 1:
                 continue
             for name in spellings:
@@ -55,6 +55,6 @@ def use_sql_names(tree: SqlNode, sql_names: Mapping[str, str]) -> None:
 
 def written_name(name: str, sql_names: Mapping[str, str]) -> str:
     """A name of DuckDB's, such as that of the column `sum(a)`, with the columns in it as they were written."""
-    for written, sql_name in reversed(list(sql_names.items())):  # Of two twins, the later has more marks.
+    for written, sql_name in reversed(list(sql_names.items())):  # Of two namesakes, the later has more marks.
         name = name.replace(sql_name, written)
     return name

@@ -67,17 +67,11 @@ def _inherit_label(earlier: FittedLabel, feature: Feature, task: str | None, sum
 def _check_compatible(earlier: Feature, feature: Feature) -> None:
     """One numeric type may take the place of another. Text, dates, sizes and lists must stay what they were."""
     if _layout(earlier) != _layout(feature):
-        raise _mismatch(f"has {_describe(earlier)} in {earlier.name!r}, and this data {_describe(feature)}")
+        raise _mismatch(f"has {earlier.description} in {earlier.name!r}, and this data {feature.description}")
 
 
 def _layout(feature: Feature) -> tuple[object, ...]:
     return feature.type == "text", feature.type == "date", feature.size, feature.columns, feature.is_list
-
-
-def _describe(feature: Feature) -> str:
-    if feature.is_list:
-        return f"a list of type {feature.type}"
-    return f"{feature.size} of type {feature.type}"
 
 
 def _mismatch(problem: str) -> ConfigError:
