@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from specs import PRICE, compiled_to_train, drawn, network_of, numbers_of
 
+from rowmill.components.system.private.keras_parts import look_up_in_place
 from rowmill.components.trainer.input_spec import InputSpec
 from rowmill.components.trainer.options import TrainOptions
 from rowmill.components.trainer.training.fit_loop import FitHooks, fit
@@ -74,3 +75,15 @@ def test_the_averaged_weights_are_validated_and_kept_and_training_goes_on_from_t
     assert len(validated) == 3 and validated == averaged
     assert not any(weights in averaged for weights in latest)
     assert history.best_epoch == 2 and kernel.numpy().tolist() == averaged[1]
+
+
+def test_a_look_up_in_place_reads_no_whole_table_and_is_saved_as_a_plain_embedding(tmp_path):
+    embedding = keras.layers.Embedding(*START.shape, weights=[START])
+    model = keras.Sequential([keras.Input((1,), dtype="int32"), embedding])
+    look_up_in_place(embedding)
+    rows = tf.constant([[4], [1]])
+    look_up = tf.function(model, autograph=False).get_concrete_function(rows)
+    assert "ReadVariableOp" not in {operation.type for operation in look_up.graph.get_operations()}
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert look_up(rows).numpy().tolist() == loaded(rows).numpy().tolist() == START[rows.numpy()].tolist()
