@@ -27,6 +27,8 @@ from .signatures import RAW_SIGNATURE, output_name, quantile_names, signature_ke
 
 # The most rows in one call. A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
 _BATCH_ROWS = 12_000
+# The same without the transform graph, whose fixed cost is most of it. Larger batches fall out of the caches.
+_NETWORK_ROWS = 4096
 _cache_lock = threading.Lock()
 
 
@@ -40,7 +42,6 @@ class ServedModel:
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
         self.folder = folder
         self._loaded = None
-        self._direct_inputs: DirectInputs | None = None
         self._load_lock = threading.Lock()
         self._keywords = signature_keywords([feature.name for feature in self.fitted.inputs])
 
@@ -118,15 +119,20 @@ class ServedModel:
         """As `predict_batches`, for the rows of a table."""
         if not self.skips_graph or not len(rows):
             return self.predict_batches(self.input_batches(rows, slots))
-        with self._load_lock:
-            self._direct_inputs = self._direct_inputs or DirectInputs(self.fitted)
         inputs = self._direct_inputs(rows, slots)
-        count = math.ceil(len(rows) / _BATCH_ROWS)
+        count = math.ceil(len(rows) / _NETWORK_ROWS)
         results = []
         for parts in zip(*(np.array_split(matrix, count) for matrix in inputs.values()), strict=True):
             with tf.device("/CPU:0"):
                 results.append(self.loaded.predict(dict(zip(inputs, map(tf.constant, parts), strict=True))))
         return self._by_label(results)
+
+    @functools.cached_property
+    def _direct_inputs(self) -> DirectInputs:
+        """It shares the profiles' look-up tables, so that a batch's cells are looked up once."""
+        texts = [profile for profile in self.profiles if profile.feature.type == "text"]
+        known: dict[str, Any] = {profile.name: profile.vocabulary.known for profile in texts if profile.vocabulary}
+        return DirectInputs(self.fitted, known)
 
     def _by_label(self, results: list[dict[str, Any]]) -> list[np.ndarray]:
         if not results:

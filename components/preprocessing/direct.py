@@ -1,6 +1,6 @@
 """Computes a model's inputs as its transform graph does, without a tensor for each column or a string for each cell."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -41,9 +41,10 @@ class DirectInputs:
     """Gives the graph's `numbers` as float32 and its `categories` as int32, each with the shape (rows, columns).
 
     The rows may come from records or from a new file, in which a column of integers may have fractions.
+    `known_texts` has, by feature, any look-up tables that are built already.
     """
 
-    def __init__(self, fitted: Preprocessing) -> None:
+    def __init__(self, fitted: Preprocessing, known_texts: Mapping[str, KnownValues] | None = None) -> None:
         self._fitted = fitted
         self._features = {feature.name: feature for feature in fitted.inputs}
         self._constants = scaling_constants(fitted.numbers)
@@ -55,7 +56,8 @@ class DirectInputs:
         for index, category in enumerate(fitted.categories):
             kind = self._features[category.feature].kind
             if kind == "bytes":
-                self._known_texts[index] = KnownValues(category.values, fitted.matches_loosely)
+                known = (known_texts or {}).get(category.feature)
+                self._known_texts[index] = known or KnownValues(category.values, fitted.matches_loosely)
             elif kind == "int64" and all(isinstance(value, int) for value in category.values):
                 self._known_numbers[index] = np.array(category.values, np.int64)
             else:
@@ -90,7 +92,7 @@ class DirectInputs:
             if index in self._known_texts:
                 slot = slots[category.feature].start
                 # `find` gives -1 for an unknown value, which lands on the row before MISSING_ROW: UNKNOWN_ROW.
-                embedding_rows = self._known_texts[index].find(rows.text(slot)) * rows.has_text[slot] + MISSING_ROW
+                embedding_rows = self._known_texts[index].find_in(rows, slot) + MISSING_ROW
             else:
                 embedding_rows = _numeric_rows(category, self._known_numbers[index], rows, slots)
             categories[index] = embedding_rows + category.first_row

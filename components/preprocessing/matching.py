@@ -10,6 +10,7 @@ import tensorflow as tf
 from ..formats.matching import FINGERPRINT_MODULUS
 from ..formats.preprocessing import CategoricalInput
 from ..records.matching import FINAL_ZEROS, LEADING_ZEROS, foldings_for
+from ..records.rows import Rows
 from .lists import text_tensor
 from .tokens import Lookup, code_points, lookup_table
 
@@ -47,6 +48,10 @@ class KnownFingerprints:
         keys = loose_keys_of(text_tensor(cells), self._folding.lookup)
         fingerprints = tf.strings.to_hash_bucket_fast(keys, FINGERPRINT_MODULUS).numpy()
         return np.where(np.isin(fingerprints, self._fingerprints), 0, -1)
+
+    def find_in(self, rows: Rows, slot: int) -> np.ndarray:
+        """As `find`, for one text slot of a batch, with 0 for a missing cell."""
+        return self.find(rows.text(slot)) * rows.has_text[slot]
 
 
 def with_near_matches(

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from ..system.private.numba_parts import inlined, kernel
 from .kernels import readonly_view
 from .lookup import build_index, dictionary_encode, find, is_space, look_up
-from .rows import Arrays, binary_buffers, gather_cells
+from .rows import Arrays, Rows, binary_buffers, gather_cells
 
 # A match of either pattern is replaced by its groups. RE2, which TensorFlow uses, reads them as Python does.
 LEADING_ZEROS = r"^(-?)0+([0-9])"
@@ -113,6 +113,12 @@ class KnownValues:
         key_buffer = np.empty(_MAX_GROWTH * int(np.diff(offsets).max()), np.uint8)
         _find_loosely(self._keys, self._numbers, _folding_table(), offsets, data, key_buffer, numbers)
         return numbers
+
+    def find_in(self, rows: Rows, slot: int) -> np.ndarray:
+        """As `find`, for one text slot of a batch, with 0 for a missing cell. The batch keeps the result."""
+        if (self, slot) not in rows.found:
+            rows.found[self, slot] = self.find(rows.text(slot)) * rows.has_text[slot]
+        return rows.found[self, slot]
 
 
 @functools.cache

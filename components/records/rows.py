@@ -1,7 +1,7 @@
 """The features of a table, and a batch of its rows held column by column."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -90,6 +90,8 @@ class Rows:
     texts: pa.BinaryArray  # The (slots, rows) cells, flattened.
     has_text: np.ndarray  # bool
     lines: np.ndarray | None = None  # Each row's line in its file, where known.
+    # What `KnownValues.find_in` has found. Checking a batch and predicting it look up the same cells.
+    found: dict[object, np.ndarray] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return self.floats.shape[1]

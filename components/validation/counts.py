@@ -82,9 +82,9 @@ class ColumnCounts:
         elif profile.feature.type != "text":
             self._add_numbers(profile, rows, slots, present)
         elif profile.vocabulary:
-            cells = rows.text(slots[profile.name].start)
-            is_unknown = (profile.vocabulary.known.find(cells) < 0) & present[0]
-            self._add_unknown(cells.take(np.flatnonzero(is_unknown)))
+            slot = slots[profile.name].start
+            unknown = np.flatnonzero(profile.vocabulary.known.find_in(rows, slot) < 0)
+            self._add_unknown(rows.text(slot).take(unknown))
 
     def add_items(self, distinct: pa.BinaryArray, counts: np.ndarray, vocabulary: Vocabulary) -> None:
         """Counts the `distinct` items of some lists. `counts` says how often each occurs."""

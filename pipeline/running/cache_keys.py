@@ -7,6 +7,7 @@ from typing import Any
 
 from ...components.executors.code import find_step_code
 from ...components.executors.manifests import ArtifactManifest, fingerprint
+from ...components.executors.span_cache import SpanCacheKey
 from ...components.formats.document import Document
 from ...components.system.wording import format_list
 from ..config.dotted_keys import differences, format_value
@@ -18,6 +19,7 @@ from ..store.root import Store
 from . import provenance
 
 KEY_CONTEXT = "rowmill_step_key"  # Named by the hash of a key, it has the executions with that key.
+SPAN_KEY_CONTEXT = "rowmill_part_key"
 _LAST_KEY_CONTEXT = "rowmill_last_key"
 _MAX_REASONS = 6  # So that the explanation fits a line or two.
 # Those whose version may change a result, by the name that is imported.
@@ -63,9 +65,19 @@ class _LastKey(CacheKey):
 
 def built_in_key(executor: Any, inputs: Mapping[str, list[Any]], outputs: Iterable[str], parameters: Any) -> CacheKey:
     """The key of a step that one of Rowmill's executors runs. `inputs` has ML Metadata's artifacts, by channel."""
-    code = find_step_code(executor.__module__)
-    versions = {"code": code.sha256} | library_versions(code.libraries.intersection(LIBRARIES))
+    versions = code_versions(executor.__module__)
     return _key(executor, outputs, versions, _content_hashes(inputs), executor.identify(parameters))
+
+
+def code_versions(module: str) -> dict[str, Any]:
+    """The hash of the code that an executor's `module` imports, and the versions of the libraries that it uses."""
+    code = find_step_code(module)
+    return {"code": code.sha256} | library_versions(code.libraries.intersection(LIBRARIES))
+
+
+def span_key_hash(key: SpanCacheKey, versions: object) -> str:
+    """The name of the `SPAN_KEY_CONTEXT` that has the spans which a step with these `versions` made for `key`."""
+    return fingerprint([versions, key.kind, key.identity])
 
 
 def foreign_key(

@@ -93,7 +93,7 @@ class _CachingLauncher(Launcher):
             return outputs
 
         key = self._key(info)
-        self.span_cache.code_key = (key.executor, key.versions)
+        self.span_cache.versions = key.versions
         self.join_context(cache_keys.KEY_CONTEXT, key.sha256)
         if self._step == "ExampleGen":  # Making its key has listed and hashed the data's files.
             self._context.known_hashes.save()

@@ -9,17 +9,16 @@ from ml_metadata.proto import metadata_store_pb2
 from tfx.types import standard_artifacts
 
 from ...components.executors import properties
-from ...components.executors.manifests import ArtifactManifest, fingerprint
+from ...components.executors.manifests import ArtifactManifest
 from ...components.executors.span_cache import SpanBuildResult, SpanCache, SpanCacheEntry, SpanCacheKey
 from ...components.storage import files
 from ...components.system.private.tfx_parts import Launcher
 from ..store.baselines import REPRODUCTION
 from ..store.root import manifest_of
 from . import reuse
+from .cache_keys import SPAN_KEY_CONTEXT, span_key_hash
 from .context import RunContext
 from .recovery import FOLDERS
-
-_KEY_CONTEXT = "rowmill_part_key"
 
 
 class StoreSpanCache(SpanCache):
@@ -33,7 +32,7 @@ class StoreSpanCache(SpanCache):
         self._store = context.store
         self._known_hashes = context.known_hashes
         self.used_ids: list[int] = []  # Of the spans' artifacts.
-        self.code_key: object = None  # What the step's own key says of its code and libraries. The launcher sets it.
+        self.versions: object = None  # What the step's own key says of its code and libraries. The launcher sets it.
 
     def digests(self, paths: Sequence[str]) -> list[str]:
         beam_args = list(getattr(self._launcher.spec, "beam_pipeline_args", ()))
@@ -58,7 +57,7 @@ class StoreSpanCache(SpanCache):
         return stored.uri
 
     def _key_context(self, key: SpanCacheKey) -> Any:
-        return self._store.context(_KEY_CONTEXT, fingerprint([self.code_key, key.kind, key.identity]))
+        return self._store.context(SPAN_KEY_CONTEXT, span_key_hash(key, self.versions))
 
     def _claim_stored(self, key: SpanCacheKey, key_context: Any) -> Any:
         """An intact artifact with this key, claimed for this run, or None. The latest with its labels goes first."""
@@ -86,7 +85,7 @@ class StoreSpanCache(SpanCache):
         self._launcher.finish_part(execution, reuse.SPAN, artifact)
         if not key_context.id:
             store.put(key_context)
-            key_context = store.context(_KEY_CONTEXT, key_context.name)
+            key_context = store.context(SPAN_KEY_CONTEXT, key_context.name)
         attribution = metadata_store_pb2.Attribution(artifact_id=artifact.id, context_id=key_context.id)
         store.client.put_attributions_and_associations([attribution], [])
         return artifact.mlmd_artifact

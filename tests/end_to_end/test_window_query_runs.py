@@ -11,6 +11,7 @@ import pandas
 import pytest
 
 from rowmill import pipeline
+from rowmill.components.executors.span_cache import SpanCache
 from support import REPOSITORY, cached, examples, public_file, read_csv, read_records, rowmill_here, write
 
 CONFIG = """
@@ -88,14 +89,16 @@ def test_spans_are_converted_once_and_checked_in_the_columns_that_the_query_uses
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* values of 'before' are far outside")
-def test_a_run_predicts_a_new_day_and_is_reproduced_and_freed(config, tmp_path):
+def test_a_run_predicts_a_new_day_and_is_reproduced_and_freed(config, tmp_path, monkeypatch):
     settings = pipeline.load_config(config, ["evaluate.gates=warn"])
     first = pipeline.run(settings, tmp_path / "root")
 
     tomorrow = day_frame(5).drop(columns=["total", "unread"])[::-1]
     inputs = tomorrow.assign(size=tomorrow["shop"] % 7 * 1.5, before=day_frame(4)["total"])
     expected = pipeline.predict(first, inputs, query=False)["prediction"].tolist()
-    assert pipeline.predict(first, tomorrow)["prediction"].tolist() == expected
+    with monkeypatch.context() as patch:
+        patch.setattr(SpanCache, "get_or_build", None)  # The past spans are the run's own conversions.
+        assert pipeline.predict(first, tomorrow)["prediction"].tolist() == expected
     path = write_day(tmp_path / "new", 5, tomorrow)
     command(tmp_path, "predict", "latest", path, "-o", tmp_path / "out.csv", "--keep", "shop", "--keep", "before")
     predicted = read_csv(tmp_path / "out.csv")

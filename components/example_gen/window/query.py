@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ...executors.span_cache import SpanCache
+from ...executors.span_cache import current_span_cache
 from ...formats.examples import REJECTS_FILE, ExamplesMetadata
 from ...formats.window import SpanCopy, Window, WindowQuery
 from ...records.features import Feature
@@ -75,11 +75,11 @@ def convert_queried_window(reader: WindowReader, folder: str, workers: Workers) 
 
 
 def uncached_spans(request: ConversionRequest, listing: WindowListing) -> SpansTable:
-    """The table `spans` for a command that has no span cache. The spans are converted in the workers' scratch."""
+    """The table `spans` for a command that is no run. Without a span cache, they are converted in a scratch folder."""
 
     @functools.cache
     def reader_in(scratch: str) -> WindowReader:
-        return WindowReader(request, listing, SpanCache(os.path.join(scratch, "spans")))
+        return WindowReader(request, listing, current_span_cache(scratch))
 
     return _spans_table(reader_in)
 

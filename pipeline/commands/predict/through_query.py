@@ -10,10 +10,12 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from ....components.example_gen.step import base_folder, stage_past
+from ....components.executors.span_cache import using_span_cache
 from ....components.formats import upgrade
 from ....components.inference.bad_rows import insert_bad_rows
 from ....components.records.features import ColumnFormat, Feature
 from ....components.storage import files
+from ....components.storage.scratch import scratch_folder
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
 from ....components.system.wording import counted, format_list
@@ -34,6 +36,8 @@ from ....components.validation.units import UnitChange, check_unit_before_query,
 from ....components.workers.tasks import Workers
 from ...config.checking import check_config
 from ...store.record import Run
+from ...store.root import Store
+from .stored_spans import StoredSpans
 from .table_predictor import BadRowError, TablePredictor
 
 
@@ -71,7 +75,7 @@ class QueryPredictor(TablePredictor):
     def predict(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
         """As for any table. `paths` are the files of the new main table, or ones that hold the query's result."""
         kept = self._kept_aliases(paths)
-        with open_workspace(self._data, workers) as workspace:
+        with self._workspace(workers) as workspace:
             query = self._query_type(workspace, self._inputs, self._labels)
             main = self._read_tables(query, workspace, paths, kept)
             if main:
@@ -96,7 +100,7 @@ class QueryPredictor(TablePredictor):
         self, paths: Sequence[str], further: Sequence[Feature], workers: Workers
     ) -> Iterator[tuple[TablePredictor, Sequence[str]]]:
         """The rows to score are those that the query gives as it is written, since it also says which have a label."""
-        with open_workspace(self._data, workers) as workspace:
+        with self._workspace(workers) as workspace:
             query = self._query_type(workspace, [*self._inputs, *_column_names(further)], self._labels)
             main = self._read_tables(query, workspace, paths, {})
             if main:
@@ -106,6 +110,15 @@ class QueryPredictor(TablePredictor):
             return
         with self._result_predictor(result, paths[0]) as predictor:
             yield predictor, [result.inputs]
+
+    @contextlib.contextmanager
+    def _workspace(self, workers: Workers) -> Iterator[QueryWorkspace]:
+        """Where the query runs. A window's spans come from the run's root, if that has them."""
+        with contextlib.ExitStack() as stack:
+            if self._data.window and self.run.root:
+                folder = stack.enter_context(scratch_folder(workers.scratch))
+                stack.enter_context(using_span_cache(StoredSpans(folder, store=Store(self.run.root))))
+            yield stack.enter_context(open_workspace(self._data, workers))
 
     def _read_tables(
         self, query: PredictionQuery, workspace: QueryWorkspace, paths: Sequence[str], kept: Mapping[str, str]
