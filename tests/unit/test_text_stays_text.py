@@ -1,5 +1,6 @@
 """No name, cell or path acts on the terminal, in a spreadsheet or in Kubeflow's YAML."""
 
+import contextlib
 import json
 import os
 import re
@@ -71,8 +72,8 @@ def test_a_path_adds_nothing_to_a_pipeline_and_a_pipeline_replaces_only_its_like
         assert output.read_text() == mine
 
 
-def test_the_current_folder_is_left_off_only_at_the_start_of_a_path(tmp_path, monkeypatch):
+def test_the_current_folder_is_left_off_only_at_the_start_of_a_path(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    assert (
-        screen._shown(f"{tmp_path}/a /mnt{tmp_path}/b gs://c{tmp_path}/d") == f"a /mnt{tmp_path}/b gs://c{tmp_path}/d"
-    )
+    with contextlib.closing(screen.Screen()) as terminal:
+        terminal.result(None, [f"{tmp_path}/a /mnt{tmp_path}/b gs://c{tmp_path}/d"])
+    assert capfd.readouterr().out == f"a /mnt{tmp_path}/b gs://c{tmp_path}/d\n"
