@@ -94,6 +94,7 @@ def _run_tasks(
             tasks.append(ConversionTask(group, index, len(shards), ranges, first_row))
     sizes = [shard_size(task.ranges) for task in tasks]
     file_names = [source.name for source in plan.table.sources]
+    units = [source.unit for source in plan.table.sources]
     shown_notes: list[events.Note] = []
     while True:
         for note in plan.notes():
@@ -101,7 +102,7 @@ def _run_tasks(
                 shown_notes.append(note)
                 events.emit(note)
         converter = ShardConverter(
-            plan.table.reader, file_names, plan.splitters, plan.packer, plan.request.data, drafts, for_training
+            plan.table.reader, file_names, units, plan.splitters, plan.packer, plan.request.data, drafts, for_training
         )
         if is_dry:
             results = workers.collect("Checking", converter.count, tasks, sizes)

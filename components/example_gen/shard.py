@@ -64,6 +64,7 @@ class ShardConverter:
 
     reader: TableReader
     file_names: list[str]  # Of the inputs, for messages.
+    units: list[str]  # For each of them, as in `BadRow`.
     splitters: list[Splitter]  # For each group of files.
     packer: VectorPacker
     options: DataOptions
@@ -128,7 +129,8 @@ class ShardConverter:
                 for row in np.flatnonzero(assigned == UNASSIGNED):
                     line = 0 if rows.lines is None else int(rows.lines[row])
                     reason, remedy = splitter.why_unassigned(rows, self.reader.slots, row)
-                    reject(BadRow(self.file_names[file_range.file], line, reason, remedy))
+                    file = file_range.file
+                    reject(BadRow(self.file_names[file], line, reason, remedy, unit=self.units[file]))
                 first_row += len(rows)
                 result.left_out += int(np.sum(assigned == LEFT_OUT))
                 yield rows, assigned

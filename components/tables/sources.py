@@ -35,6 +35,13 @@ class SourceFile:
     gzip_index: str = ""  # The path of its index, if `path` is a GZIP CSV that is read in place.
     sheet: SheetFacts | None = None  # Set if `path` is a workbook's sheet, copied as CSV.
 
+    @property
+    def unit(self) -> str:
+        """What the user counts in it: "line" in text, and "row" in a sheet or a binary file."""
+        if self.encoding and not self.sheet:
+            return "line"
+        return "row"
+
     def where(self, line: int) -> str:
         """A line as the user finds it: `sales.csv, line 7`, or `sales.xlsx, row 7`."""
         if self.sheet:

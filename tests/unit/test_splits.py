@@ -1,5 +1,6 @@
 import math
 
+import pandas as pd
 import pytest
 
 from rowmill.components.example_gen.options import SplitOptions
@@ -183,3 +184,8 @@ def test_a_time_column_of_lists_is_refused_without_advice_to_change_its_type():
     slots = Slots([Feature("visits", "integer", is_list=True)])
     with pytest.raises(DataError, match=r"'visits' holds several values in a row\. Choose another column\."):
         time_feature(SplitOptions(time="visits", test_from="3"), slots)
+
+
+def test_a_typed_files_row_with_no_split_is_called_a_row(convert, tmp_path):
+    pd.DataFrame({"id": [1, 2], "part": ["train", "tset"]}).to_parquet(tmp_path / "rows.parquet")
+    assert "rows.parquet, row 2: " in refusal(convert, tmp_path / "rows.parquet", split={"column": "part"})

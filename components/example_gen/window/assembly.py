@@ -111,7 +111,9 @@ class WindowAssembler:
         splitters = [splitter or Splitter((name,)) for name in span.table.splits]
         packer = VectorPacker(reader.slots, [])
         scratch = os.path.join(self._workers.scratch, f"span-{len(self.paths)}")
-        self._converters[span.name] = ShardConverter(reader, reader.paths, splitters, packer, self._data, scratch, True)
+        units = ["row"] * len(reader.paths)
+        converter = ShardConverter(reader, reader.paths, units, splitters, packer, self._data, scratch, True)
+        self._converters[span.name] = converter
         groups = [group for group, split in enumerate(span.table.splits.values()) for _ in split.shards]
         for shard, group in enumerate(groups):
             self._tasks.append((span.name, ConversionTask(group, shard, len(groups), [FileRange(shard, 0, 0, 0)])))

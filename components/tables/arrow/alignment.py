@@ -143,10 +143,7 @@ class ColumnAlignment:
                 and not _is_in_null_object(_stored_types([contents], [file_names]), table_name)
             ):
                 unification.refuse_absent([name], contents.columns, needs, source.name)
-        unit = "row"
-        if is_json:
-            unit = "line"
-        return TypedFile(source.name, unit, partition, renamed, contents.decoders, contents.vectors)
+        return TypedFile(source.name, source.unit, partition, renamed, contents.decoders, contents.vectors)
 
     def _refuse_unusable(self, source: SourceFile, contents: FileContents, name: str) -> None:
         """Raises `DataError` if the file has the column twice, or with a type that Rowmill cannot read."""
