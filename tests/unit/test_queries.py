@@ -251,6 +251,8 @@ def test_reading_options_serve_every_table_and_then_the_result(tmp_path):
         "FROM t UNION FROM t ORDER BY ALL",
         "SELECT x FROM (SELECT *, count(*) FROM t GROUP BY ALL)",
         "SELECT x FROM (SELECT DISTINCT a, x FROM t AS renamed(a))",
+        "SELECT min(x) AS x FROM t GROUP BY hash(t)",
+        "SELECT min(x) AS x FROM (FROM t) AS whole GROUP BY whole",
     ],
 )
 def test_a_dropped_column_still_tells_rows_apart_in_the_query(tmp_path, query):
@@ -260,6 +262,18 @@ def test_a_dropped_column_still_tells_rows_apart_in_the_query(tmp_path, query):
 
 def test_a_dropped_column_keeps_its_position_in_the_query(tmp_path):
     assert Queried(tmp_path, "FROM t ORDER BY 1 LIMIT 1", {"t": "id,x\n2,5\n1,6\n"}, drop=["id"])["x"] == [6]
+
+
+def test_a_column_that_is_named_as_its_table_is_no_whole_row(tmp_path):
+    found = Queried(tmp_path, "SELECT t FROM t", {"t": "id,t\n1,5\n"}, drop=["id"])
+    assert list(found.facts["tables"]["t"]["types"]) == ["t"]
+
+
+def test_a_prediction_reads_the_whole_rows_of_a_joined_table(tmp_path):
+    query = "SELECT x, length(to_json(u)) AS n FROM t JOIN u USING (x)"
+    trained = Queried(tmp_path, query, {"t": "x\n5\n", "u": "id,x\n1,5\n"}, drop=["id"])
+    assert trained["n"] == [len('{"id":1,"x":5}')]
+    assert trained.asked("x\n5\n", ["n"])[0] == {"n": trained["n"]}
 
 
 def test_a_prediction_reads_a_dropped_column_that_groups_the_rows(tmp_path):

@@ -88,8 +88,9 @@ class PredictionQuery:
         to_read = dict(needs.trained or {})
         unnumbered_inputs = (re.sub(r"_\d+$", "", name) for name in self._inputs)  # A repeated name got a number.
         passed_on = {*self._inputs, *unnumbered_inputs, *to_read}
+        takes_rows = self._workspace.takes_rows_as_values(column.name for column in columns)
         for column in columns:
-            is_used = self._workspace.needs_all_columns or self._workspace.may_use(column.name)
+            is_used = takes_rows or self._workspace.needs_all_columns or self._workspace.may_use(column.name)
             if column.type != "empty" and (is_used or column.name in passed_on):
                 to_read[column.name] = column
         return to_read
@@ -158,6 +159,7 @@ class PredictionQuery:
         self._incomplete_tables.append(main.lower())
         self._file = file
         self._types: dict[str, str] = {}
+        self._workspace.complete_rows()
         types = self._workspace.bind()
         for name, column_type in types.items():
             numbered = f"{name}_1"  # A stored model may know the column `a` that follows `A` so.

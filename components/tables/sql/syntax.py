@@ -119,6 +119,15 @@ def depends_on_unnamed_columns(tree: SqlNode) -> bool:
     return is_renamed or bool(nodes_of(compared, "STAR") or nodes_of(tree, "PIVOT"))
 
 
+def row_names(tree: SqlNode) -> set[str]:
+    """In lower case, the sources' names that stand alone, as in `hash(t)`. Each is a whole row, unless a column's."""
+    sources = [node for node in nodes_of(tree, "BASE_TABLE") + nodes_of(tree, "SUBQUERY") if "class" not in node]
+    source_names = {(source["alias"] or source.get("table_name", "")).lower() for source in sources}
+    aliases = {node["alias"].lower() for node in walk(tree) if "class" in node}
+    unqualified = {column[0] for column in columns_in(tree) if len(column) == 1}
+    return (source_names & unqualified) - aliases
+
+
 def checked_tree(engine: SqlEngine, query: str, tables: Collection[str]) -> SqlNode:
     """The query's tree. Raises `ConfigError` unless it is one SELECT whose result follows from `tables` alone."""
     parsed = engine.parse(query)

@@ -106,6 +106,7 @@ def _query_tables(
             workspace.stage(name, find_files(path), options, table_needs)
         if spans:
             spans.stage(workspace, options, table_needs)
+        workspace.complete_rows()
         key_notes = align_keys(workspace, options)
         result_types = workspace.bind()
         span_rows = []

@@ -101,7 +101,7 @@ class _Tracer:
         own_ctes = select["cte_map"]["map"]
         ctes = [*ctes, *((cte, own_ctes) for cte in own_ctes)]
         row_number = self._trace_source(source, ctes, depth, counts_rows or bool(windows) or is_grouped(select))
-        self._hide_row_number(row_number, source["alias"].lower(), expressions)
+        self._hide_row_number(row_number, source["alias"].lower(), select, expressions)
         if is_grouped(select):
             row_number = self._aggregate(row_number)
             self.is_merged = True
@@ -143,9 +143,10 @@ class _Tracer:
         source["table_name"] = numbered_view(name)
         return ROW_NUMBER
 
-    def _hide_row_number(self, row_number: str, source_alias: str, expressions: list[SqlNode]) -> None:
+    def _hide_row_number(self, row_number: str, source_alias: str, select: SqlNode, expressions: list[SqlNode]) -> None:
         """Excludes the source's added column from each `*`. That cannot be done if the source is used as a value."""
-        if source_alias not in self._column_names and (source_alias,) in columns_in(expressions):
+        clauses = [clause for key, clause in select.items() if key != "cte_map"]
+        if source_alias not in self._column_names and (source_alias,) in columns_in(clauses):
             raise UntraceableError("takes whole rows as values")
         for node in expressions:
             is_star = node.get("class") == "STAR" and not node["expr"]

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ from .engine import FULL_GROUP_MEMORY_MB, SqlEngine, cell_names, group_rows, sca
 from .letter_case import distinct_sql_names, use_sql_names, written_name
 from .options import RESERVED_PREFIX, SPANS_TABLE, QueryOptions
 from .staging import StagedTable, move_or_copy, stage
-from .syntax import checked_tree, depends_on_unnamed_columns, tables_in
+from .syntax import checked_tree, depends_on_unnamed_columns, row_names, tables_in
 from .tracing import TRACED_VIEW, numbered_view
 
 _QUERY_VIEW = f"{RESERVED_PREFIX}query"  # The query as it was written.
@@ -70,6 +70,10 @@ class QueryWorkspace:
         pattern = rf"(?<!\w){re.escape(column)}(?!\w)|\bnatural\b|\bcolumns\s*\(|#\d"
         return bool(re.search(pattern, self._query.replace('""', '"'), re.IGNORECASE))
 
+    def takes_rows_as_values(self, columns: Iterable[str]) -> bool:
+        """Whether the query uses a whole row, as `hash(t)` does. One of these `columns` may have that name instead."""
+        return not row_names(self.tree) <= set(map(str.lower, columns))
+
     def stage(self, name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds) -> StagedTable:
         """Makes the files a table of the query. A column that it uses is read even if it is to be dropped later."""
         if self._has_window:  # A name that is mapped to itself keeps the window's spelling, and is no other table's.
@@ -95,11 +99,22 @@ class QueryWorkspace:
 
     def restage(self, name: str, column: str, column_options: ColumnOptions) -> None:
         """Reads a staged table again, with other options for one column."""
+        self.key_options.setdefault(name, {})[column] = column_options
+        self._stage_again(name, {column: column_options})
+
+    def _stage_again(self, name: str, columns: Mapping[str, ColumnOptions]) -> None:
         for path in self.staged[name].parts:
             files.remove(path)
-        self.key_options.setdefault(name, {})[column] = column_options
         copy, options, needs = self._sources[name]
-        self.stage_with(name, copy, with_column_options(options, {column: column_options}), needs)
+        self.stage_with(name, copy, with_column_options(options, columns), needs)
+
+    def complete_rows(self) -> None:
+        """Once every table is staged, reads their dropped columns too if the query takes whole rows as values."""
+        if not self.takes_rows_as_values(column for table in self.staged.values() for column in table.cells):
+            return
+        self.needs_all_columns = True
+        for name in [name for name, table in self.staged.items() if table.dropped]:
+            self._stage_again(name, {})
 
     def sql_name(self, column: str) -> str:
         """What the views and `tree` call a column, once the tables are defined."""
