@@ -137,6 +137,28 @@ def stored_dtypes(folder: str) -> dict[str, Any]:
     return json.loads(files.read(path))["exact"]
 
 
+# A model of 0.1.0 has no `StoredProfile`. New rows are checked against what its scaling implies, with wider limits.
+
+# By the method of scaling, where nearly all scaled values lay.
+IMPLIED_BULKS = {"min_max": (0.0, 1.0), "z_score": (-3.0, 3.0), "log": (-3.0, 3.0)}
+# Training's extremes lay well outside its bulk. They are taken to be this much wider.
+IMPLIED_RANGE_TO_BULK = 10
+
+
+def implied_missing_share(methods: Collection[str]) -> float | None:
+    """0 for a column whose numbers, made by these `methods`, have no flag for a missing value. Otherwise unknown."""
+    if methods and "is_missing" not in methods:
+        return 0.0
+    return None
+
+
+def implied_unknown_share(is_also_a_number: bool) -> float:
+    """The share of a category's new values that may be outside its vocabulary."""
+    if is_also_a_number:
+        return 0.04  # Integers are codes only with 25 rows for each, so no more can be new by chance.
+    return 0.5
+
+
 def complete_signature(signatures: Collection[str]) -> str | None:
     """The signature that takes every input exactly, in a SavedModel from a02a771 whose default one may not."""
     for name in ("serving_full", "serving_exact"):

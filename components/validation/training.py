@@ -1,7 +1,6 @@
 """Profiles each input of a model as it was in training: its categories, its range and its missing cells.
 
-All of it comes from the model's own preprocessing, so it is the same wherever the model is used. An input with no
-`StoredProfile`, as in a model of an earlier release, gets wider limits.
+All of it comes from the model's own preprocessing, so it is the same wherever the model is used.
 """
 
 import math
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..formats import upgrade
 from ..formats.preprocessing import CategoricalInput, NumericInput, Preprocessing, TokenBag
 from ..formats.profile import StoredProfile
 from ..records.features import Feature
@@ -17,10 +17,6 @@ from ..records.logarithm import signed_exp
 from .profiles import ColumnProfile, ValueRange, Vocabulary
 from .scale import FAR_WIDTHS, widen
 
-# Stands for a share of unknown values that nothing stored tells.
-_DEFAULT_UNKNOWN_SHARE = 0.5
-# Integers are codes only with 25 rows for each, so no more than this share can be new by chance.
-_UNKNOWN_CODE_SHARE = 0.04
 # The share that may lie well outside the bulk of a column with outliers.
 _OUTLIER_SHARE = 0.02
 # Of the range's width. New rows pass training's extremes by a little, now and then.
@@ -31,8 +27,6 @@ _FAR_WIDTHS_OF_TIME = 2
 _EXTREME_WIDTHS = 10
 # The same for a column on a log scale, which has a long tail.
 _EXTREME_WIDTHS_OF_LOG = 100
-# Training's extremes lay well outside its bulk. Where only the bulk is known, they are taken to be this much wider.
-_RANGE_TO_BULK = 10
 _UNLIMITED = (-math.inf, math.inf)
 
 
@@ -101,18 +95,13 @@ def _profile_values(
 def _missing_share(stored: StoredProfile | None, numbers: Sequence[NumericInput]) -> float | None:
     if stored:
         return stored.missing
-    has_missing_flag = any(number.method == "is_missing" for number in numbers)
-    if numbers and not has_missing_flag:
-        return 0.0
-    return None
+    return upgrade.implied_missing_share([number.method for number in numbers])
 
 
 def _unknown_share(stored: StoredProfile | None, is_also_a_number: bool) -> float:
     if stored and stored.unknown is not None:
         return stored.unknown
-    if is_also_a_number:
-        return _UNKNOWN_CODE_SHARE
-    return _DEFAULT_UNKNOWN_SHARE
+    return upgrade.implied_unknown_share(is_also_a_number)
 
 
 def _value_range(feature: Feature, numbers: Sequence[NumericInput], stored: StoredProfile | None) -> ValueRange | None:
@@ -130,7 +119,7 @@ def _value_range(feature: Feature, numbers: Sequence[NumericInput], stored: Stor
     far = widen(bulk, _FAR_WIDTHS_OF_TIME if is_time else FAR_WIDTHS, is_log)
     extreme_widths = _EXTREME_WIDTHS_OF_LOG if is_log.any() else _EXTREME_WIDTHS
     if not stored:
-        extreme = _extreme_limits(bulk.min(), bulk.max(), _RANGE_TO_BULK * extreme_widths)
+        extreme = _extreme_limits(bulk.min(), bulk.max(), upgrade.IMPLIED_RANGE_TO_BULK * extreme_widths)
         return ValueRange(bulk, near_limits(bulk), far, _OUTLIER_SHARE, False, extreme, float(bulk.mean()))
 
     if feature.type != "date" and stored.low > 0:  # Amounts in a larger unit shrink, and yet stay near the range.
@@ -174,10 +163,8 @@ def _bulk(number: NumericInput | None, stored: StoredProfile | None, is_time: bo
         scaled_ends = number.low + margin, number.high - margin
     elif stored:
         return stored.low, stored.high
-    elif number and number.method == "min_max":
-        scaled_ends = 0, 1
-    elif number and number.method in ("z_score", "log"):
-        scaled_ends = -3, 3
+    elif number and number.method in upgrade.IMPLIED_BULKS:
+        scaled_ends = upgrade.IMPLIED_BULKS[number.method]
     else:
         return _UNLIMITED
     ends = np.array(scaled_ends) * number.scale + number.mean
