@@ -98,8 +98,8 @@ def compression_of(head: bytes) -> str:
     return "none"
 
 
-def decompressed_pieces(file: BinaryIO, compression: str, name: str) -> Iterator[bytes]:
-    """The content of a GZIP or ZLIB file, in pieces of bounded size that may be empty.
+def decompressed_pieces(file: BinaryIO, compression: str, name: str, max_bytes: int = _BATCH_BYTES) -> Iterator[bytes]:
+    """The content of a GZIP or ZLIB file, in pieces of up to `max_bytes` that may be empty.
 
     Concatenated streams are read one after another. Raises `DataError`, which calls the file `name`.
     """
@@ -118,10 +118,10 @@ def decompressed_pieces(file: BinaryIO, compression: str, name: str) -> Iterator
                 decompressor = isal_zlib.decompressobj(_WINDOW_BITS[compression])
             has_more_output = True
             while has_more_output:
-                piece = decompressor.decompress(data, _BATCH_BYTES)
+                piece = decompressor.decompress(data, max_bytes)
                 yield piece
                 data = decompressor.unconsumed_tail
-                has_more_output = len(piece) == _BATCH_BYTES and not decompressor.eof
+                has_more_output = len(piece) == max_bytes and not decompressor.eof
             if decompressor.eof:
                 data = decompressor.unused_data
                 decompressor = None
@@ -152,8 +152,8 @@ def read_frames(
 ) -> Iterator[Frames]:
     """The frames of a file in batches of a few megabytes, each valid until the next is read.
 
-    `start` and `end` are frame boundaries in an uncompressed file. With `piece`, an uncompressed file is read that
-    many bytes at a time. A damaged file raises `DataError`, which calls it `name`, after the frames before the damage.
+    `start` and `end` are frame boundaries in an uncompressed file. With `piece`, a batch has about that many bytes.
+    A damaged file raises `DataError`, which calls it `name`, after the frames before the damage.
     """
     name = name or path
     batch_bytes = piece or _BATCH_BYTES
@@ -164,7 +164,7 @@ def read_frames(
         file.seek(start)
         pieces = None
         if compression != "none":
-            pieces = (content for content in decompressed_pieces(file, compression, name) if content)
+            pieces = (content for content in decompressed_pieces(file, compression, name, batch_bytes) if content)
         buffer = np.empty(3 * batch_bytes, np.uint8)
         filled = 0
         offset = start  # Of the buffer in the stream.
@@ -181,7 +181,7 @@ def read_frames(
                 added = len(content)
                 buffer[filled : filled + added] = readonly_view(content)
             filled += added
-            if pieces is not None and added and filled < _BATCH_BYTES:
+            if pieces is not None and added and filled < batch_bytes:
                 continue
             data = readonly_view(buffer[:filled])
             bounds, damage = find_frames(data, check_content)

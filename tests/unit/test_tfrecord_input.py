@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from rowmill.components.records.shards import read_frames
 from support import example, refusal, rowmill, write, write_records
 
 ROWS = [{"X": [at + 0.5, 1.0, 2.0], "ids": [at, -at], "n": at, "t": f"w{at}", "words": ["a", "b"]} for at in range(300)]
@@ -15,6 +16,14 @@ def test_compression_is_found_from_the_bytes(convert, tmp_path, compression):
     assert done.rows == ROWS
     assert done.features == {"X": "float", "ids": "int64", "n": "int64", "t": "bytes", "words": "bytes"}
     assert done.report["shapes"] == {"X": [3], "ids": [2], "words": [2]}
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_a_file_can_be_read_in_small_batches_however_well_it_compresses(tmp_path, compression):
+    records = [bytes([number]) * size for number, size in enumerate([100] * 200 + [5000, 100])]
+    path = str(write_records(tmp_path / "a", records, compression))
+    batches = [list(map(frames.record, range(len(frames)))) for frames in read_frames(path, piece=1000)]
+    assert [record for batch in batches for record in batch] == records and max(map(len, batches)) < 20
 
 
 def test_features_that_the_sample_missed_are_kept(convert, tmp_path):
