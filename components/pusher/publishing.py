@@ -5,9 +5,10 @@ There a push writes a claim under a name of its own, and then lists the claims. 
 of two that claim one number at least one sees the other, and gives way. That needs no store, and so also holds between
 roots that share nothing but the folder.
 
-TF Serving tries the highest folder from its first object on, so a killed push must not stay half done. A claim names
-its draft, which stays until the version is whole. Anybody can then finish the push, and need not know that it is dead:
-two that do it at once write the same bytes.
+TF Serving tries the highest folder from its first object on, and a model needs several, so no order of writes hides a
+killed push. A claim therefore names its draft, which stays until the version is whole. Anybody can then finish the
+push, and need not know that it is dead: two that do it at once write the same bytes. Once TF Serving has given up on
+a number it never tries that again, so by then the version is taken back, and its claim keeps the number from reuse.
 """
 
 import contextlib
@@ -22,6 +23,8 @@ from ..storage import files
 _CLAIMS = ".claims"  # Holds an object `NUMBER/DRAFT` for each push that is going on, or was killed.
 # Two pushes may both give way, so each waits a random time up to this before it tries again.
 _MAX_BACKOFF_SECONDS = 0.5
+# Until then a version is worth finishing. TF Serving tries a failed load five more times, a minute apart.
+_RETRIED_SECONDS = 240
 
 
 def publish(draft: str, destination: str, last: int) -> int | None:
@@ -42,20 +45,24 @@ def publish(draft: str, destination: str, last: int) -> int | None:
 
 
 def finish_killed_pushes(destination: str) -> None:
-    """Completes each version in a bucket that a push has begun to fill. On a disk there can be none."""
+    """Completes or deletes each version in a bucket that a push has begun to fill. On a disk there can be none."""
     if files.is_local(destination):
         return
     for number, draft in _claims(destination):
         version = PushedVersion.at(os.path.join(destination, str(number)))
         if not version.mark or version.mark != PushedVersion.at(draft).mark:
             continue  # The marker is copied first, so this push has not begun, or has lost the number.
-        if not version.is_whole():
-            with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError):  # Its owner has given up meanwhile.
+            if time.time() - files.modified(os.path.join(version.folder, PushMarker.FILE)) > _RETRIED_SECONDS:
+                files.remove(os.path.join(draft, SAVED_MODEL_FILE))  # An owner that has only stalled now fails.
+            elif not version.is_whole():
                 _fill(version.folder, draft)
-        if not version.is_whole():  # Its owner has given up meanwhile.
+        if version.is_whole():
+            files.remove(draft)
+            files.remove(_claim_path(number, draft))
+        else:
             version.delete()
-        files.remove(draft)
-        files.remove(_claim_path(number, draft))
+            files.remove(draft)
 
 
 def _claim_path(number: int, draft: str) -> str:

@@ -61,7 +61,7 @@ def refuse_second_store(store: Store) -> None:
 def discard_unfinished(run: Run, store: Store) -> None:
     """Removes what a run's unfinished step has written, and ends its execution.
 
-    The files go first, as the disk may be full. A version that it has begun in a bucket is completed instead.
+    The files go first, as the disk may be full. A version that it has begun in a bucket may be completed instead.
     """
     if run.unfinished_step == "Pusher":
         with contextlib.suppress(OSError, RowmillError):  # The next push tries again, and `runs` warns until then.

@@ -193,6 +193,27 @@ def test_in_a_bucket_the_graph_appears_last_and_a_killed_push_is_finished(pushed
         assert not has_begun or all(name[0].isdecimal() for name in files.by_name(destination))
 
 
+def test_in_a_bucket_a_version_that_tf_serving_has_given_up_on_goes_and_its_number_is_not_used_again(
+    pushed, in_bucket, monkeypatch
+):
+    def stalled(url, content):
+        if url.endswith("/2/saved_model.pb"):
+            left.update({name: bucket.get(path) for name, path in files.by_name(in_bucket).items()})
+        put(url, content)
+
+    pushed("a", in_bucket)
+    put, left, destination = bucket.put, {}, f"{in_bucket}-killed"
+    with monkeypatch.context() as patch:
+        patch.setattr(bucket, "put", stalled)
+        pushed("b", in_bucket)
+    for name, content in left.items():
+        bucket._times[put(f"{destination}/{name}", content)] -= 300
+    assert list(version_folders(destination)) == [1, 2]
+    finish_killed_pushes(destination)
+    assert contents(destination) == {1: "aaa"} and files.subfolders(destination) == [".claims", "1"]
+    assert pushed("b", destination) == (3, True) and contents(destination) == {1: "aaa", 3: "bbb"}
+
+
 def test_in_a_bucket_the_draft_of_a_push_that_lost_its_number_is_not_published(pushed, in_bucket):
     files.write(f"{in_bucket}/.claims/1/.scratch-b", b"claimed")
     PushMarker(model="b").save(f"{in_bucket}/.scratch-b")
