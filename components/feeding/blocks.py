@@ -30,7 +30,7 @@ _MAX_SAMPLE_VALUES = 10_000_000
 
 
 def load_blocks(folder: str) -> BlocksMetadata:
-    """The blocks in `folder`. From S3 they are a local copy, which lasts as long as the result, if there is room."""
+    """The blocks in `folder`. From a bucket they are a local copy, if there is room. It lasts as long as the result."""
     blocks = BlocksMetadata.load(folder)
     if not staging.is_needed(folder):
         return blocks

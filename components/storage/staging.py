@@ -18,8 +18,13 @@ from .scratch import temporary_folder
 
 
 def is_needed(path: str) -> bool:
-    """Whether TensorFlow must not open `path` itself."""
+    """Whether Rowmill's own steps keep TensorFlow from opening `path` itself."""
     return path.startswith(CLOUDS)
+
+
+def is_out_of_reach(path: str) -> bool:
+    """Whether TensorFlow cannot open `path` at all."""
+    return path.startswith("s3://")
 
 
 def has_room_for(folder: str) -> bool:

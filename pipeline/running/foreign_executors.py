@@ -24,7 +24,8 @@ _SHOWN_FRAMES = 5  # Of a traceback that does not pass through the executor's ow
 def execute_with_plain_paths(execute: Callable[[Any], Any], info: Any, root: str) -> Any:
     """Returns `execute(info)`, for which the artifacts' paths are replaced with links or local copies.
 
-    Stock executors take paths for globs and open them with TensorFlow, so they need paths that suit both.
+    Stock executors take paths for globs and open them with TensorFlow, so they need paths that suit both. A path in
+    GCS stays, as they may hand it to another machine, such as Dataflow's or Vertex AI's.
     """
     inputs = list(itertools.chain.from_iterable(info.input_dict.values()))
     outputs = list(itertools.chain.from_iterable(info.output_dict.values()))
@@ -33,7 +34,7 @@ def execute_with_plain_paths(execute: Callable[[Any], Any], info: Any, root: str
         plain_paths |= {artifact.uri: _plain_path(artifact, staging.for_writing, stack) for artifact in outputs}
         real_paths = {plain: real for real, plain in plain_paths.items()}
         plain_info = copy.copy(info)
-        if staging.is_needed(root):
+        if staging.is_out_of_reach(root):
             plain_info.tmp_dir = stack.enter_context(temporary_folder())
             plain_info.stateful_working_dir = stack.enter_context(temporary_folder())
         else:
@@ -83,7 +84,7 @@ def _plain_path(artifact: Any, stage: Callable[[str], Any], stack: contextlib.Ex
         return artifact.uri
     # Rows may be too many to copy, and Beam reaches them where they are. A value goes through TFX's `fileio`.
     is_never_copied = isinstance(artifact, Examples | TransformedBlocks | ValueArtifact)
-    if is_never_copied or not staging.is_needed(artifact.uri):
+    if is_never_copied or not staging.is_out_of_reach(artifact.uri):
         return glob_free_path(artifact.uri)
     return stack.enter_context(stage(artifact.uri))
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from apache_beam.options.pipeline_options import S3Options
@@ -16,6 +17,7 @@ from rowmill import pipeline
 from rowmill.components.storage import file_systems, files
 from rowmill.components.tables.sources import find_files
 from rowmill.pipeline.config.steps import STEPS
+from rowmill.pipeline.running.foreign_executors import execute_with_plain_paths
 from rowmill.pipeline.running.nodes import require_tensorflow
 from support import PENGUINS, convert, read_records, refusal, rowmill_here, write
 
@@ -186,6 +188,20 @@ def test_credentials_in_a_url_are_refused_and_not_repeated(url, tmp_path):
 def test_a_port_an_at_sign_or_a_glob_is_no_credential():
     for url in ("hdfs://host:8020/me@example.com/a", "s3://rows/at=12:00/me@example.com", "gs://rows/day=?/key=1/*"):
         assert files.absolute(url) == url
+
+
+def test_an_added_step_gets_urls_in_gcs_which_it_may_hand_to_other_machines(monkeypatch):
+    def execute(given):
+        seen.extend([given.input_dict["model"][0].uri, given.output_dict["result"][0].uri, given.tmp_dir])
+        return SimpleNamespace(output_artifacts={})
+
+    monkeypatch.setattr(file_systems, "file_system_for", pytest.fail)
+    seen, urls = [], [f"gs://rows/root/{name}" for name in ("model", "result", "tmp")]
+    info = SimpleNamespace(tmp_dir=urls[2], stateful_working_dir=urls[2])
+    info.input_dict = {"model": [SimpleNamespace(uri=urls[0])]}
+    info.output_dict = {"result": [SimpleNamespace(uri=urls[1])]}
+    execute_with_plain_paths(execute, info, "gs://rows/root")
+    assert seen == urls
 
 
 def test_a_failed_upload_names_its_url(place, monkeypatch):
