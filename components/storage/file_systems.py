@@ -142,16 +142,13 @@ def open_url(url: str, reads_ahead: bool) -> BinaryIO:
     return io.BufferedReader(RangeReader(dataclasses.replace(remote, fetch=fetch), reads_ahead))
 
 
-class Upload(io.RawIOBase):
-    """An object that is being written. After a write has failed, closing does not publish the rest."""
-
+class _RawUpload(io.RawIOBase):
     def __init__(self, url: str) -> None:
         self._url = url
         self._position = 0
-        self._is_intact = False
+        self._file: Any = None
         with accessing(url) as system:
             self._file = system.create(url, compression_type="uncompressed")
-        self._is_intact = True
 
     def writable(self) -> bool:
         return True
@@ -160,21 +157,49 @@ class Upload(io.RawIOBase):
         return self._position
 
     def write(self, content: Any) -> int:
-        try:
-            with accessing(self._url):
-                self._file.write(content)
-        except BaseException:
-            self._is_intact = False
-            raise
+        with self._discarding_on_error():
+            self._file.write(content)
         self._position += len(content)
         return len(content)
 
     def close(self) -> None:
-        super().close()
-        if self._is_intact:
-            self._is_intact = False
-            with accessing(self._url):
+        if self._file and not self.closed:
+            with self._discarding_on_error():
                 self._file.close()
+        super().close()
+
+    def discard(self) -> None:
+        """Ends the upload. One that is left open would publish its part when it is garbage collected."""
+        if self.closed:
+            return
+        super().close()
+        with contextlib.suppress(Exception):  # The error that led here is the one to show.
+            if self._url.startswith(CLOUDS):
+                file_system_for(self._url).cancel_upload(self._file)
+            else:
+                self._file.close()
+
+    @contextlib.contextmanager
+    def _discarding_on_error(self) -> Iterator[None]:
+        try:
+            with accessing(self._url):
+                yield
+        except BaseException:
+            self.discard()
+            raise
+
+
+class Upload(io.BufferedWriter):
+    """An object that appears when it is closed. In GCS and S3 it does not if a write or its `with` block fails."""
+
+    def __init__(self, url: str) -> None:
+        self._upload = _RawUpload(url)
+        super().__init__(self._upload)
+
+    def __exit__(self, error_type: Any, *_: Any) -> None:
+        if error_type:
+            self._upload.discard()
+        self.close()
 
 
 def urls_matching(pattern: str, limit: int | None = None) -> list[str]:

@@ -5,7 +5,6 @@ A bucket has no folders, only names that share a prefix, and its rename is a cop
 
 import contextlib
 import hashlib
-import io
 import math
 import os
 import shutil
@@ -54,7 +53,7 @@ def reader(path: str, reads_ahead: bool = True) -> BinaryIO:
 def writer(path: str) -> BinaryIO:
     """Creates or empties a file, and makes the folders above it. In a bucket it appears when it is closed."""
     if not is_local(path):
-        return io.BufferedWriter(Upload(path))
+        return Upload(path)
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     return open(path, "wb")
 

@@ -52,7 +52,8 @@ def cloud(request, tmp_path_factory):
     with cluster.serving(command, port, folder / "log", PLAIN | for_server), proxy.in_front_of(port) as front:
         environment = PLAIN | for_client | {"AWS_ENDPOINT_URL": front.url, "STORAGE_EMULATOR_HOST": front.url}
         if request.param is s3:
-            making = "import boto3; boto3.client('s3').create_bucket(Bucket='rows')"
+            making = "import boto3; bucket = boto3.resource('s3').create_bucket(Bucket='rows')"
+            making += "; bucket.put_object(Key='first', Body=bytes(10 << 20)).delete()"  # It may take two attempts.
             subprocess.run([sys.executable, "-c", making], env=environment, check=True)
         yield SimpleNamespace(url=f"{request.param.__name__}://rows", proxy=front, environment=environment)
 
@@ -110,7 +111,8 @@ def test_a_copy_of_10_mib_takes_a_few_requests(cloud, tmp_path):
     cloud.proxy.faults.clear()
     cloud.proxy.downloaded = 0
     with_files(cloud, f"list(map(files.copy, {places[:-1]}, {places[1:]}))")
-    assert cloud.proxy.faults.total() <= 6 and cloud.proxy.downloaded < 11 << 20
+    requests = {"s3://rows": 6, "gs://rows": 7}  # Google's later clients also ask once about the bucket.
+    assert cloud.proxy.faults.total() <= requests[cloud.url] and cloud.proxy.downloaded < 11 << 20
     assert (tmp_path / "d").read_bytes() == content
 
 
@@ -130,6 +132,25 @@ def test_files_of_any_size_are_uploaded_and_a_refusal_names_the_url(cloud):
         from apache_beam.io.filesystems import FileSystems
         print(type(FileSystems.get_filesystem(url)).__module__.partition(".")[0])"""
     assert with_files(cloud, f"exec({code!r})").split() == [f"{cloud.url}_NO!/a", "apache_beam"]
+
+
+@pytest.mark.ci
+def test_an_upload_that_is_given_up_leaves_what_was_there(cloud):
+    code = """if True:
+        import contextlib, gc
+        files.write(url + "/kept", b"whole")
+        for size in (1, 17 << 20):
+            with contextlib.suppress(KeyboardInterrupt), files.writer(url + "/kept") as file:
+                file.write(bytes(size))
+                file.write(bytes(size // 100))
+                raise KeyboardInterrupt
+        del file
+        gc.collect()
+        print(files.read(url + "/kept").decode())
+        if url.startswith("s3"):
+            import boto3
+            assert not boto3.client("s3").list_multipart_uploads(Bucket="rows").get("Uploads")"""
+    assert with_files(cloud, f"exec({code!r})") == "whole"
 
 
 def test_tensorflow_opens_nothing_in_a_bucket_and_a_pushed_version_loads_without_its_weights(cloud, tmp_path):
@@ -209,6 +230,16 @@ def test_rows_that_the_disk_has_no_room_for_stay_in_s3_and_give_the_same_weights
     assert done.returncode == 0 and "each epoch downloads them again" in done.stderr, done.stderr
     with_files(cloud, f"files.copy({json.loads(done.stdout)['paths']['weights']!r}, {str(tmp_path / 'weights')!r})")
     assert (tmp_path / "weights").read_bytes() == local.weights
+
+
+@only_s3
+def test_beams_general_aws_arguments_reach_s3_and_its_own_override_them(cloud):
+    code = """if True:
+        from rowmill.components.storage.file_systems import file_system_for
+        for own in ([], ["--s3_region_name=venus"]):
+            files.configure(["--aws_region_name=mars", *own])
+            print(file_system_for(url)._client.meta.region_name)"""
+    assert with_files(cloud, f"exec({code!r})").split() == ["mars", "venus"]
 
 
 @only_s3

@@ -73,6 +73,10 @@ class SharedClientGcs(GCSFileSystem):
         listing = self._io.client.list_blobs(bucket, prefix=prefix, delimiter="/")
         return [name.removeprefix(prefix) for page in listing.pages for name in page.prefixes]
 
+    def cancel_upload(self, file: Any) -> None:
+        """Makes closing a file from `create` do nothing. GCS drops an unfinished upload by itself."""
+        file._buffer.close()
+
     def delete(self, paths: list[str]) -> None:
         """Deletes exactly these objects. Beam's method takes each name for a glob."""
         for path in paths:

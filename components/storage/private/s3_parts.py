@@ -11,7 +11,6 @@ import boto3
 import tenacity
 from apache_beam.io.aws.s3filesystem import S3FileSystem
 from apache_beam.io.filesystem import FileMetadata
-from apache_beam.options.pipeline_options import S3Options
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
@@ -32,20 +31,25 @@ class SharedClientS3(S3FileSystem):
         super().__init__(options)
         settings = options
         if not isinstance(options, dict):
-            settings = options.view_as(S3Options).get_all_options()
+            settings = options.get_all_options(retain_unknown_options=True)  # Beam would log those that it drops.
+
+        def setting(name: str) -> Any:
+            """Later versions of Beam also have each as `--aws_NAME`, which `--s3_NAME` overrides."""
+            return settings.get(f"s3_{name}") or settings.get(f"aws_{name}")
+
         config = Config()
         if "AWS_MAX_ATTEMPTS" not in os.environ:
             config = Config(retries={"total_max_attempts": _ATTEMPTS})
         self._client = boto3.session.Session().client(
             "s3",
-            region_name=settings.get("s3_region_name"),
-            api_version=settings.get("s3_api_version"),
-            use_ssl=not settings.get("s3_disable_ssl"),
-            verify=settings.get("s3_verify"),
-            endpoint_url=settings.get("s3_endpoint_url"),
-            aws_access_key_id=settings.get("s3_access_key_id"),
-            aws_secret_access_key=settings.get("s3_secret_access_key"),
-            aws_session_token=settings.get("s3_session_token"),
+            region_name=setting("region_name"),
+            api_version=setting("api_version"),
+            use_ssl=not setting("disable_ssl"),
+            verify=setting("verify"),
+            endpoint_url=setting("endpoint_url"),
+            aws_access_key_id=setting("access_key_id"),
+            aws_secret_access_key=setting("secret_access_key"),
+            aws_session_token=setting("session_token"),
             config=config,
         )
 
@@ -67,6 +71,11 @@ class SharedClientS3(S3FileSystem):
 
     def create(self, path: str, *_: Any, **__: Any) -> Any:
         return _S3Upload(self._client, path)
+
+    def cancel_upload(self, file: "_S3Upload") -> None:
+        """Deletes the parts of a file from `create`, which S3 would keep and bill for ever."""
+        if "UploadId" in file.address:
+            self._client.abort_multipart_upload(**file.address)
 
     def copy(self, sources: list[str], targets: list[str]) -> None:
         config = TransferConfig(_COPY_PART_BYTES, multipart_chunksize=_COPY_PART_BYTES, use_threads=False)
@@ -126,7 +135,7 @@ class _S3Upload:
 
     def __init__(self, client: Any, url: str) -> None:
         self._client = client
-        self._address = _address(url)  # With the id of the upload, once that has parts.
+        self.address = _address(url)  # With the id of the upload, once that has parts.
         self._buffer = bytearray()
         self._parts: list[dict[str, Any]] = []
 
@@ -137,16 +146,16 @@ class _S3Upload:
 
     def close(self) -> None:
         if not self._parts:
-            self._client.put_object(**self._address, Body=self._buffer)
+            self._client.put_object(**self.address, Body=self._buffer)
             return
         self._send_part()
-        self._client.complete_multipart_upload(**self._address, MultipartUpload={"Parts": self._parts})
+        self._client.complete_multipart_upload(**self.address, MultipartUpload={"Parts": self._parts})
 
     def _send_part(self) -> None:
         if not self._parts:
-            self._address["UploadId"] = self._client.create_multipart_upload(**self._address)["UploadId"]
+            self.address["UploadId"] = self._client.create_multipart_upload(**self.address)["UploadId"]
         number = len(self._parts) + 1
-        response = self._client.upload_part(**self._address, PartNumber=number, Body=self._buffer)
+        response = self._client.upload_part(**self.address, PartNumber=number, Body=self._buffer)
         self._parts.append({"PartNumber": number, "ETag": response["ETag"]})
         self._buffer = bytearray()
 
