@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import keras
 import numpy as np
 import pytest
-from specs import BINARY, KIND, PRICE, categories_of, drawn, network_of, numbers_of
+from specs import BINARY, KIND, PRICE, categories_of, compiled_to_train, drawn, network_of, numbers_of
 
 from rowmill.components.formats.preprocessing import FIRST_VALUE_ROW, NumericInput
 from rowmill.components.metrics.scores import perfect_outputs
@@ -21,6 +21,7 @@ from rowmill.components.trainer.networks.final_layers import add_final_layers
 from rowmill.components.trainer.options import TrainOptions
 from rowmill.components.trainer.post_training.final_model import _known_share
 from rowmill.components.trainer.residual_offset import ResidualOffset, choose_residual_offset
+from rowmill.components.trainer.training.fit_loop import FitHooks, fit
 from rowmill.components.trainer.training.folds import fold_keys
 from rowmill.components.trainer.training.objective import row_loss_functions
 from rowmill.pipeline import load_config
@@ -62,6 +63,21 @@ def test_column_dropout_hides_a_number_with_its_flag_and_its_bins_and_only_in_tr
     )  # Each column on its own,
     assert (is_hidden[0] & is_hidden[1]).mean() == pytest.approx(1 / 16, abs=0.01)  # and each member.
     assert (np.array(dropout(features)) == 1).all() and dropout not in network.model.layers
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_products_of_embeddings_learn_ratings_of_a_low_rank_for_pairs_that_they_never_saw():
+    """With no hidden layer, nothing else in the network lets a user's effect depend on the item."""
+    spec, random = InputSpec((), categories_of(60, 50), [PRICE]), np.random.default_rng(0)
+    factors = random.normal(size=(spec.embedding_rows, 2))
+    pairs = random.permutation(np.unique(drawn(spec, 20_000)["categories"], axis=0))
+    ratings = (factors[pairs].prod(axis=1).sum(axis=1, keepdims=True) / np.sqrt(2)).astype(np.float32)
+    network, sizes = network_of(spec, rows=2400, batch_size=100, steps=240, hidden=(), members=1, column_dropout=0)
+    model = compiled_to_train(network, spec, sizes)
+    fit(model, ({"categories": pairs[:2400]}, ratings[:2400]), sizes, TrainOptions(), FitHooks(is_quiet=True))
+    errors = np.array(network.model({"categories": pairs[2400:]})) - ratings[2400:]
+    assert np.mean(errors**2) < 0.1 * ratings.var()
 
 
 def test_a_member_learns_nothing_from_its_fold():

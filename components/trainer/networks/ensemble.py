@@ -68,7 +68,7 @@ def build_ensemble(
     if spec.numbers:
         embedded += _embed_numbers(inputs["numbers"], spec, sizes, bins)
     if spec.categories:
-        embedded.append(_embed_categories(inputs["categories"], spec, sizes))
+        embedded += _embed_categories(inputs["categories"], spec, sizes)
     embedded += [_embed_bag(inputs, index, spec, sizes) for index in range(len(spec.bags))]
     features = concatenated("member_features", [part.values for part in embedded])
 
@@ -129,14 +129,21 @@ def _embed_numbers(numbers: Any, spec: InputSpec, sizes: Hyperparameters, bins: 
     return [*embedded, Embedded(binned, binned_columns)]
 
 
-def _embed_categories(categories: Any, spec: InputSpec, sizes: Hyperparameters) -> Embedded:
+def _embed_categories(categories: Any, spec: InputSpec, sizes: Hyperparameters) -> list[Embedded]:
+    """An embedding of each category, and the products of every two of them, added up as in a factorization machine."""
     size = sizes.embedding_size
     # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
     embedding = layers.Embedding(spec.embedding_rows, sizes.members * size, "zeros", name="category_embedding")
     values = embedding(named("category_columns", ops.transpose(categories, (1, 0))))
     names = [f"{category.feature}[{category.element}]" for category in spec.categories]
     columns = [name for name in [*names, *map(str, spec.crosses)] for _ in range(size)]
-    return Embedded(_by_member("categories", values, sizes.members), columns)
+    embedded = [Embedded(_by_member("categories", values, sizes.members), columns)]
+    if len(spec.categories) == 1:
+        return embedded
+    square_of_sum = named("square_of_sum", ops.square(named("category_sum", ops.sum(values, 0, keepdims=True))))
+    sum_of_squares = named("sum_of_squares", ops.sum(named("squares", ops.square(values)), 0, keepdims=True))
+    products = named("products", ops.subtract(square_of_sum, sum_of_squares))
+    return [*embedded, Embedded(_by_member("products", products, sizes.members), [""] * size)]
 
 
 def _embed_bag(inputs: dict[str, Any], index: int, spec: InputSpec, sizes: Hyperparameters) -> Embedded:
