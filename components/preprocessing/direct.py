@@ -140,9 +140,11 @@ def _scale_numbers(
 def _numeric_rows(category: CategoricalInput, known: np.ndarray, rows: Rows, slots: Slots) -> np.ndarray:
     """Each value's embedding row, counted from the category's first, for buckets, numeric codes or a calendar part."""
     doubles = rows.numbers(slots, category.feature)[0]
+    is_present = np.isfinite(doubles)
     is_exact = np.ones(len(rows), bool)
     if known.dtype == np.float32:
         values = doubles.astype(np.float32)
+        is_present = np.isfinite(values)  # What is too large for the records and the signature is infinite there.
     elif slots.by_name[category.feature].kind == "int64":
         values = rows.ints[slots[category.feature].start]
     else:
@@ -157,4 +159,4 @@ def _numeric_rows(category: CategoricalInput, known: np.ndarray, rows: Rows, slo
         indexes = known.searchsorted(values)
         is_known = (known.take(indexes, mode="clip") == values) & (is_exact | bool(category.part))
         embedding_rows = np.where(is_known, indexes + FIRST_VALUE_ROW, UNKNOWN_ROW)
-    return np.where(np.isfinite(doubles), embedding_rows, MISSING_ROW)
+    return np.where(is_present, embedding_rows, MISSING_ROW)

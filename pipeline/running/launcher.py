@@ -4,7 +4,6 @@ TFX keys its cache on paths and Beam arguments, and accepts any folder that exis
 of its inputs, the config that it reads and the code, and a hit counts only if its files still match their manifest.
 """
 
-import dataclasses
 import functools
 import itertools
 import json
@@ -138,8 +137,7 @@ class _CachingLauncher(Launcher):
                 extension.add_manifest(artifact)
             self._mark_origin(artifact)
         if artifacts:
-            lasting = [dataclasses.asdict(note) for note in notes if not isinstance(note, events.TransientNote)]
-            artifacts[0].custom_properties[reuse.NOTES].string_value = json.dumps(lasting)
+            reuse.store_notes(notes, artifacts[0])
         return result
 
     def _key(self, info: Any) -> cache_keys.CacheKey:

@@ -131,12 +131,25 @@ def claim(artifact_ids: Sequence[int], run: Run, store: Store) -> bool:
     return all(current.state == current.LIVE for current in store.artifacts(artifact_ids))
 
 
+def store_notes(notes: Iterable[events.Note], first_artifact: Any) -> None:
+    """Keeps what a step said of its outputs with the first of them, for `show_notes`."""
+    lasting = [
+        {"text": note.text, "warning": note.warning, "alert": isinstance(note, events.Alert)}
+        for note in notes
+        if not isinstance(note, events.TransientNote)
+    ]
+    first_artifact.custom_properties[NOTES].string_value = json.dumps(lasting)
+
+
 def show_notes(outputs: StoredChannels) -> None:
     """Shows again what a step said when it made these outputs."""
     if outputs:
         first_artifact = outputs[min(outputs)][0]
         for note in json.loads(string_property(first_artifact, NOTES) or "[]"):
-            events.emit(events.Note(**note))
+            if note.get("alert"):
+                events.alert(note["text"])
+            else:
+                events.emit(events.Note(note["text"], note["warning"]))
 
 
 def span_ids(execution: Any, store: Store) -> list[int]:

@@ -85,6 +85,17 @@ def test_a_large_counter_stays_exact():
     assert counter.counts() == dict.fromkeys(range(300_000), 3) and counter.is_exact
 
 
+def test_a_column_that_overflows_only_in_the_last_merge_is_counted_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(options, "_BASE_VOCABULARY", 100)
+    monkeypatch.setattr(options, "_MAX_VOCABULARY", 4000)  # The first pass has room for 4,000 values.
+    monkeypatch.setattr(options, "_MIN_ROWS_PER_VALUE", 1)
+    # Each shard's values fit, and all together take too little memory to be merged early.
+    frame = pandas.DataFrame({"user": np.repeat([f"u{user}" for user in range(5999, 999, -1)], 8)})
+    frame["y"] = np.arange(len(frame)) % 97 / 7
+    settings = "data.shards=4", "features={min_count: 1, columns: {user: vocabulary}}"
+    assert vocabularies(tmp_path, frame, *settings) == {"user": sorted(set(frame["user"]))[:4000]}
+
+
 def test_counts_are_of_stripped_text_and_ties_go_by_the_value():
     counts = ValueCounts.of(pa.array([b"b", b" a", b"\xff", b"", b"a\t", b"c", b"b", b" ", "é".encode()]))
     assert counts.decoded().as_dict() == {"b": 2, "a": 2, "c": 1, "é": 1}

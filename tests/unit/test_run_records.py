@@ -3,10 +3,12 @@
 import datetime
 
 import pytest
+from ml_metadata.proto import metadata_store_pb2
 
+from rowmill.components.system import events
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.gc import free_runs
-from rowmill.pipeline.running import lifecycle, recovery
+from rowmill.pipeline.running import lifecycle, recovery, reuse
 from rowmill.pipeline.running.cache_keys import CacheKey, describe_change, save_as_last
 from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store.lookup import find_run
@@ -72,6 +74,20 @@ def test_a_key_is_compared_with_the_last_of_its_name(store):
     launch(store, "r2")
     assert launch(store, "r3", "other") == "there was no earlier result to reuse"
     assert launch(store, "r4", shards=2) == "it had not finished in run r2"
+
+
+def test_a_cached_step_says_again_what_it_said_of_its_outputs_and_an_alert_stays_one():
+    said = [events.Note("A fact."), events.Note("A doubt.", warning=True), events.Alert("Waived.", warning=True)]
+    artifact = metadata_store_pb2.Artifact()
+    reuse.store_notes([events.TransientNote("Resuming."), *said], artifact)
+    with events.gathered_notes() as notes:
+        reuse.show_notes({"blessing": [artifact]})
+    assert notes == said
+
+    artifact.custom_properties[reuse.NOTES].string_value = '[{"text": "Of a release.", "warning": true}]'
+    with events.gathered_notes() as notes:
+        reuse.show_notes({"blessing": [artifact]})
+    assert notes == [events.Note("Of a release.", warning=True)]
 
 
 def add_run(store, run_id, days, **fields):

@@ -18,6 +18,7 @@ from rowmill.components.example_gen.plan import ConversionRequest
 from rowmill.components.example_gen.step import convert as convert_for_run
 from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.statistics import read_statistics
+from rowmill.components.preprocessing.direct import DirectInputs
 from rowmill.components.records import decode
 from rowmill.components.records.encode import ExampleEncoder
 from rowmill.components.records.fast_decode import decode_prefixes, expected_layout
@@ -26,7 +27,7 @@ from rowmill.components.records.framing import find_frames, frame
 from rowmill.components.records.kernels import readonly_view
 from rowmill.components.records.lookup import build_index, dictionary_encode, look_up
 from rowmill.components.records.reading import read_rows
-from rowmill.components.records.rows import Slots
+from rowmill.components.records.rows import NO_TEXT, Rows, Slots
 from rowmill.components.statistics_gen import step as statistics_step
 from rowmill.components.statistics_gen.columns import describe_numbers, describe_texts
 from rowmill.components.storage import files
@@ -148,6 +149,15 @@ def test_the_rows_that_train_are_bit_for_bit_those_of_the_saved_graph(tmp_path):
     )
     (matrix, none), (wanted, outputs) = directly(rows), load_transformer(steps.path("graph"), True).apply(rows)
     assert outputs and not none and matrix.tobytes() == wanted.tobytes()
+
+
+def test_a_new_files_number_beyond_float32_has_no_bucket_as_in_the_records(tmp_path):
+    table = "x,y\n" + "".join(f"{at}.5,{at / 7}\n" for at in range(50))
+    fitted = Steps.on(tmp_path, table, "features.columns={x: buckets}").fit()
+    no_slots = np.empty((0, 4), bool)
+    rows = Rows(np.array([[np.nan, 1e39, -1e39, 1e38]]), no_slots.astype(np.int64), no_slots, NO_TEXT, no_slots)
+    missing, above, below, large = DirectInputs(fitted)(rows, Slots(fitted.inputs))["categories"][:, 0]
+    assert missing == above == below != large
 
 
 def test_a_respelled_test_row_is_the_known_category_with_and_without_the_graph(tmp_path):
