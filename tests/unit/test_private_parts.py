@@ -5,9 +5,11 @@ import inspect
 import os
 import sqlite3
 import traceback
+from pathlib import Path
 
 import apache_beam as beam
 import keras
+import ml_metadata
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -117,11 +119,12 @@ def Three() -> tfx.dsl.components.OutputDict(number=int):
 
 def test_tfxs_launcher_calls_our_hooks(tmp_path):
     store, seen = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(tmp_path / "store")), []
+    client = ml_metadata.MetadataStore(store)
 
     class Reusing(tfx_parts.Launcher):
         def before(self, info, execution):
             self.join_context("key", "same")
-            return self.outputs_of(seen[0]) if seen else None
+            return {"number": client.get_artifacts()} if seen else None
 
         def around(self, info, execute):
             seen.append(info.execution_id)
@@ -131,9 +134,13 @@ def test_tfxs_launcher_calls_our_hooks(tmp_path):
         step = Three()
         assert tfx_parts.upstream_of([step]) == {"Three": set()}
         compiled = tfx_parts.compile_for_run(tfx.dsl.Pipeline("p", str(tmp_path), store, [step]), run_id)
-        (launcher := Reusing(compiled, "Three", store)).launch()
-    (number,) = launcher.outputs_of(seen[0] + 1)["number"]
-    assert len(seen) == 1 and number.read() == 3 and launcher.artifacts([number.id])[0].uri == number.uri
+        Reusing(compiled, "Three", store).launch()
+    joined = client.get_executions_by_context(client.get_context_by_type_and_name("key", "same").id)
+    first, second = sorted(joined, key=lambda execution: execution.id)
+    assert seen == [first.id] and second.last_known_state == second.CACHED
+    (number,) = client.get_artifacts()
+    (output,) = client.get_events_by_execution_ids([second.id])
+    assert (output.type, output.artifact_id) == (output.OUTPUT, number.id) and Path(number.uri).read_text() == "3"
 
 
 @pytest.mark.parametrize("library", ["python", "tensorflow", "sqlite"])
