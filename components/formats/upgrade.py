@@ -4,6 +4,7 @@ Two commits were released as version 0.1.0, so they go by their hashes here: 0d9
 tests/release/ checks this file against stores that they really wrote.
 """
 
+import copy
 import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -20,15 +21,24 @@ RETIRED_KEYS = {
     "model.shared": "Remove it: the ensemble's members always have their own embeddings.",
     "split.common_rows": "Remove it: a row whose copies are 5% of the table or more always goes to train.",
 }
+# 0.1.0 let a linear model have these keys of `model`, and ignored them. Its records all hold `embedding_size`.
+_IGNORED_IF_LINEAR = ("hidden", "activation", "dropout", "embedding_size")
+_TRIALS_OF_A_SEARCH = 10  # What an unset `train.tuner.trials` meant.
 
 
 def without_retired_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of a recorded config, by section, that today's options accept."""
-    upgraded = dict(config)
+    upgraded = copy.deepcopy(dict(config))
     for key in RETIRED_KEYS:
         section, retired = key.split(".")
-        if section in upgraded:
-            upgraded[section] = {name: value for name, value in upgraded[section].items() if name != retired}
+        upgraded.get(section, {}).pop(retired, None)
+    if upgraded.get("model", {}).get("type") == "linear":
+        tuner = upgraded.get("train", {}).get("tuner", {})
+        for name in _IGNORED_IF_LINEAR:
+            upgraded["model"].pop(name, None)
+            was_searched = tuner.get("search", {}).pop(f"model.{name}", None)
+            if was_searched and not tuner["search"]:  # A compiled pipeline still has its Tuner.
+                tuner["trials"] = tuner.get("trials") or _TRIALS_OF_A_SEARCH
     return upgraded
 
 

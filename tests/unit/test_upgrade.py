@@ -24,7 +24,7 @@ def run_of_a02a771(task="binary", **sections):
     defaults = {
         "data": {"cut": "rows", "window": None},
         "split": {"train": None, "seed": 0, "key": [], "common_rows": "train"},
-        "model": {"task": None},
+        "model": {"task": None, "embedding_size": 8},
         "evaluate": {"gates": None},
     }
     resolved = {name: keys | config.get(name, {}) for name, keys in defaults.items()}
@@ -68,7 +68,22 @@ def test_a_compiled_trainers_properties_lose_the_models_retired_keys():
 def test_a_recorded_config_opens_without_the_models_retired_keys():
     assert {"model.lean", "model.shared"} <= set(upgrade.RETIRED_KEYS)  # So a user's config with them is told the step.
     config = recorded_config(run_of_a02a771(model={"lean": False, "shared": True, "bins": 4}))
-    assert config.stated["model"] == {"bins": 4, "task": "classification"}
+    assert config.stated["model"] == {"bins": 4, "task": "classification", "embedding_size": 8}
+
+
+@pytest.mark.parametrize("ignored", [{}, {"hidden": [8], "activation": "tanh", "dropout": 0.1}])
+def test_a_recorded_linear_model_runs_without_the_keys_that_it_ignored(ignored):
+    config = recorded_config(run_of_a02a771(model={"type": "linear", **ignored}))
+    config.check_runnable()
+    assert config.stated["model"] == {"type": "linear", "task": "classification"}
+
+
+def test_a_compiled_linear_model_keeps_its_tuner_without_the_keys_that_it_ignored():
+    train = {"tuner": {"search": {"model.dropout": [0, 0.1]}}}
+    config = {"data": DATA, "model": {"type": "linear", "embedding_size": 4}, "train": train}
+    upgraded = load_config(KubeflowPlan.parse(json.dumps({"version": 1, "config": config})).config)
+    upgraded.check_runnable()
+    assert upgraded.train.tuner.count == 10
 
 
 def test_an_earlier_run_is_reproduced_with_the_split_the_gates_and_the_task_that_it_had():
