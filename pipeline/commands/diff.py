@@ -1,23 +1,19 @@
 """`rowmill diff`: how two runs differ in what went in and in what came out."""
 
-import csv
 import difflib
-import io
-import itertools
 import math
-import operator
 import os
-from array import array
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
 from ...components.formats.preprocessing import Preprocessing
+from ...components.formats.weights import read_tensors
 from ...components.storage import files
 from ..config.dotted_keys import Changes, differences, flatten_keys
 from ..store.record import Attachment, Run
@@ -229,40 +225,26 @@ def weights_distance(first: Run, second: Run) -> WeightsChange | None:
     return change
 
 
-@dataclass
-class _Layer:
-    """The shapes of a layer's tensors, and all their numbers in a row."""
-
-    shapes: list[list[int]] = field(default_factory=list)
-    values: "array[float]" = field(default_factory=lambda: array("f"))
-
-
-def _read_layers(run: Run) -> dict[str, _Layer]:
-    """By name, with an empty layer for any other name. It has none if weights.csv is not as it was exported.
-
-    Importing NumPy would take longer than reading most models' weights.
-    """
-    layers: dict[str, _Layer] = defaultdict(_Layer)
+def _read_layers(run: Run) -> dict[str, list[np.ndarray]]:
+    """Each layer's tensors by its name, and none for any other name. Empty if weights.csv is not as it was exported."""
+    layers: dict[str, list[np.ndarray]] = defaultdict(list)
     path = run.paths["weights"]
-    if not files.is_file(path) or files.sha256(path) != run.hashes["weights"]:
-        return layers
-    with io.TextIOWrapper(files.reader(path), "utf-8", newline="") as file:
-        rows = itertools.islice(csv.reader(file), 1, None)
-        for (name, _), tensor_rows in itertools.groupby(rows, operator.itemgetter(0, 1)):
-            layer = layers[name.removeprefix("'")]
-            for row in tensor_rows:
-                layer.values.append(float(row[3]))
-            layer.shapes.append([int(last) + 1 for last in row[2].split(":")])
+    if files.is_file(path) and files.sha256(path) == run.hashes["weights"]:
+        for (layer, _), tensor in read_tensors(path).items():
+            layers[layer].append(tensor.astype(np.float64))
     return layers
 
 
-def _layer_change(before: _Layer, after: _Layer) -> LayerChange:
-    if before.shapes != after.shapes:
-        return {"shapes": [before.shapes or None, after.shapes or None]}
-    moves = array("d", map(operator.sub, after.values, before.values))
-    distance = math.hypot(*moves)
-    size = math.hypot(*before.values)
+def _layer_change(before: list[np.ndarray], after: list[np.ndarray]) -> LayerChange:
+    old_shapes = [list(tensor.shape) for tensor in before]
+    new_shapes = [list(tensor.shape) for tensor in after]
+    if old_shapes != new_shapes:
+        return {"shapes": [old_shapes or None, new_shapes or None]}
+    old = np.concatenate([tensor.ravel() for tensor in before])
+    new = np.concatenate([tensor.ravel() for tensor in after])
+    distance = float(np.linalg.norm(new - old))
+    size = float(np.linalg.norm(old))
     relative = None
     if size:
         relative = distance / size
-    return {"distance": distance, "relative": relative, "largest": max(map(abs, moves))}
+    return {"distance": distance, "relative": relative, "largest": float(np.abs(new - old).max(initial=0))}

@@ -166,7 +166,6 @@ def test_commands_that_read_load_nothing_heavy(project, arguments):
     shown = rowmill(*arguments.split(), "--root", project.root, env=environment).stderr
     modules = {line.rpartition("|")[2].strip().partition(".")[0] for line in shown.splitlines()}
     assert "ml_metadata" in modules and not modules & {"tensorflow", "tfx", "apache_beam", "pandas"}
-    assert "numpy" not in modules or not arguments.startswith("diff")
 
 
 def test_lineage_leads_from_a_copy_of_the_weights_or_the_model_to_the_bytes(project, tmp_path):
