@@ -8,7 +8,7 @@ from rowmill import components
 from rowmill.components.formats import upgrade
 from rowmill.components.system.errors import DataError
 from rowmill.pipeline import load_config
-from rowmill.pipeline.commands.reproduce.command import _naming_release, other_release, recorded_config
+from rowmill.pipeline.commands.reproduce.command import _naming_release, other_release, recorded_config, with_settings
 from rowmill.pipeline.config.recorded import config_for_record
 from rowmill.pipeline.kubeflow.task import KubeflowPlan
 from rowmill.pipeline.running import provenance
@@ -129,3 +129,11 @@ def test_a_whole_files_hash_is_not_compared_with_one_of_ranges():
     assert not upgrade.can_compare_hashes([whole], [ranges])
     assert upgrade.can_compare_hashes([whole], [whole | {"sha256": "ef"}])
     assert upgrade.can_compare_hashes([whole], [ranges | {"bytes": 10}])
+
+
+@pytest.mark.parametrize(("setting", "effort"), [("model.type=mlp", None), ("train.seed=3", "quick")])
+def test_a_recorded_effort_holds_only_for_the_default_model(setting, effort):
+    recorded = load_config({"data": {"path": "rows.csv", "label": "y"}, "train": {"effort": "quick"}})
+    config = with_settings(recorded, [setting])
+    config.check_runnable()
+    assert config.train.effort == effort

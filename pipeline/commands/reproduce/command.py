@@ -67,7 +67,7 @@ def reproduce_run(
         original = runs.load_run(original.reproduction["of"], store)
     last_step = _last_step(original)
     recorded = recorded_config(original)
-    wanted = load_config(recorded.stated, overrides)
+    wanted = with_settings(recorded, overrides)
     changes = differences(recorded.model_dump(mode="json"), wanted.model_dump(mode="json"))
     config = wanted
     if changes.pop("data.path", None):  # It means the same as --data.
@@ -127,6 +127,14 @@ def recorded_config(run: Run) -> Config:
     if run.setting("train.epochs") == "endless" and run.training:
         implied["train.stop_after_epochs"] = run.training["epochs"]
     return config_from_record(run.name, run.config, run.resolved_config, implied)
+
+
+def with_settings(recorded: Config, overrides: Sequence[str]) -> Config:
+    """The recorded config with `overrides`. If they ask for another model than the default, its effort lapses."""
+    config = load_config(recorded.stated, overrides)
+    if config.train.effort == recorded.train.effort and (config.model.kind != "ensemble" or config.train.function):
+        return load_config(recorded.stated, [*overrides, "train.effort=null"])
+    return config
 
 
 def _last_step(run: Run) -> str:
