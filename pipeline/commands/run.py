@@ -9,9 +9,10 @@ from ...components.system import events
 from ..config.sections import Config
 from ..config.steps import step_named
 from ..display.library_logs import diverted
-from ..running import lifecycle, provenance, repeats
+from ..running import lifecycle, repeats
 from ..running.context import RunContext
 from ..running.start import start_run
+from ..store import provenance
 from ..store.record import Run
 from ..store.root import Store
 

@@ -39,7 +39,8 @@ from ..config.kubeflow import StepOptions
 from ..config.metadata import PASSWORD_VARIABLE
 from ..config.sections import Config
 from ..config.steps import FILE_READERS, FUNCTION_KEYS, START_FROM, names_file
-from ..running import attachments, provenance
+from ..running import attachments
+from ..store import provenance
 from ..store.record import Attachment
 from ..store.root import Store
 from .checks import PIPELINE_FILE, check_for_cluster, check_nodes, is_on_volume

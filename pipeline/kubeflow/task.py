@@ -24,11 +24,11 @@ from ..display.failures import on_screen
 from ..display.library_logs import diverted
 from ..display.runs import run_summary, show_lines
 from ..display.screen import Screen
-from ..running import attachments, lifecycle, provenance
+from ..running import attachments, lifecycle
 from ..running.context import RunContext
 from ..running.known_hashes import KnownHashes
 from ..running.start import start_run
-from ..store import crashes, liveness, runs
+from ..store import crashes, liveness, provenance, runs
 from ..store.record import GitState, Run
 from ..store.root import Store
 from .checks import check_parameters

@@ -12,11 +12,11 @@ from ...components.formats.document import Document
 from ...components.system.wording import format_list
 from ..config.dotted_keys import differences, format_value
 from ..config.steps import reads_file
+from ..store import provenance
 from ..store.baselines import content_hash_of
 from ..store.outputs import INPUT_FILES
 from ..store.record import Run
 from ..store.root import Store
-from . import provenance
 
 KEY_CONTEXT = "rowmill_step_key"  # Named by the hash of a key, it has the executions with that key.
 SPAN_KEY_CONTEXT = "rowmill_part_key"

@@ -10,10 +10,10 @@ from ...components.storage import files, outputs
 from ...components.system import events
 from ..config.recorded import config_for_record
 from ..config.sections import Config
-from ..store import runs
+from ..store import provenance, runs
 from ..store.record import Attachment, Run, RunSummary, now
 from ..store.root import Store
-from . import attachments, folder_permissions, provenance, recovery
+from . import attachments, folder_permissions, recovery
 from .context import RunContext
 from .known_hashes import KnownHashes
 from .warm_start import with_start_resolved

@@ -16,7 +16,8 @@ from rowmill.components.tables import digests
 from rowmill.pipeline.commands.lineage import trace
 from rowmill.pipeline.commands.reproduce.command import reproduce_run
 from rowmill.pipeline.config.steps import STEPS
-from rowmill.pipeline.running import known_hashes, provenance
+from rowmill.pipeline.running import known_hashes
+from rowmill.pipeline.store import provenance
 from rowmill.pipeline.store.root import Store
 from steps import Steps
 from support import PENGUINS, REPOSITORY, cached, refusal, rowmill

@@ -24,9 +24,8 @@ from rowmill.components.system import events
 from rowmill.pipeline import RowmillError
 from rowmill.pipeline.cli.reproduce import reproduction_lines
 from rowmill.pipeline.commands.reproduce.command import reproduce_run
-from rowmill.pipeline.running import provenance
 from rowmill.pipeline.running.warm_start import with_start_resolved
-from rowmill.pipeline.store import runs
+from rowmill.pipeline.store import provenance, runs
 from rowmill.pipeline.store.root import Store
 from support import PENGUINS, cached, examples, rowmill, rowmill_here, write
 

@@ -14,8 +14,9 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.components.system import events
-from rowmill.pipeline.running import known_hashes, lifecycle, parameters, provenance, repeats
+from rowmill.pipeline.running import known_hashes, lifecycle, parameters, repeats
 from rowmill.pipeline.running.start import start_run
+from rowmill.pipeline.store import provenance
 from rowmill.pipeline.store.executions import executions_of
 from rowmill.pipeline.store.root import Store
 from support import cached, write, write_rows

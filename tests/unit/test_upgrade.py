@@ -11,7 +11,7 @@ from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.reproduce.command import _naming_release, other_release, recorded_config, with_settings
 from rowmill.pipeline.config.recorded import config_for_record
 from rowmill.pipeline.kubeflow.task import KubeflowPlan
-from rowmill.pipeline.running import provenance
+from rowmill.pipeline.store import provenance
 from rowmill.pipeline.store.record import Run
 from support import PENGUINS, read_records, refusal, write
 

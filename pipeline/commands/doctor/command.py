@@ -14,7 +14,7 @@ from ....components.storage.disk import free_bytes, nearest_existing_path
 from ....components.system.devices import available_cores, prepare_cuda
 from ....components.system.gpus import card_name, examine_gpus, physical_gpus
 from ....components.system.private.messages import needs_later_glibc
-from ...running.provenance import PACKAGES, version
+from ...store.provenance import PACKAGES, version
 
 _LEAST_DRIVER = 525  # CUDA 12 needs it.
 # The imports that fail on a broken or mismatched install.

@@ -20,9 +20,9 @@ from ...config.recorded import config_from_record
 from ...config.sections import Config
 from ...config.steps import START_FROM, STEPS
 from ...report.writing import save_run_report
-from ...running import attachments, provenance
+from ...running import attachments
 from ...running.start import start_run
-from ...store import runs
+from ...store import provenance, runs
 from ...store.lookup import find_run
 from ...store.record import Reproduction, Run, StepRecord
 from ...store.root import Store

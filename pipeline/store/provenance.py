@@ -10,7 +10,7 @@ from ... import components
 from ...components.executors.manifests import fingerprint
 from ...components.storage import files
 from ...components.system.devices import available_cores
-from ..store.record import Environment, GitState
+from .record import Environment, GitState
 
 # Those whose versions a run records.
 PACKAGES = (
