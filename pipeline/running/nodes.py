@@ -1,6 +1,7 @@
 """Has TFX compile the graph, and launches its nodes one at a time. Importing this loads TFX."""
 
 import contextlib
+import gc
 import re
 from typing import Any
 
@@ -8,12 +9,15 @@ import tensorflow as tf
 
 from ...components.storage import downloads, files, links, staging
 from ...components.system.errors import ConfigError
+from ...components.system.memory import release_memory
 from ...components.system.private.tfx_parts import compile_for_run
 from ..config.steps import EXTEND
 from . import attachments, lifecycle, preflight
 from .context import RunContext
 from .graph import build_graph
 from .launcher import launch_node
+
+_YOUNG_GENERATIONS = 1  # They hold a step's traced graphs. A full collection would take half a second.
 
 
 class NodeRunner:
@@ -39,6 +43,9 @@ class NodeRunner:
         elif all(step["name"] != name for step in run.steps):
             self._refresh_attachments(name)
             lifecycle.record_step(name, lambda: self._launch(name), self._context, name in self.graph.gates)
+            # The next step has other threads and allocators, and would not reuse what this one leaves.
+            gc.collect(_YOUNG_GENERATIONS)
+            release_memory()
 
     def _launch(self, step: str) -> Any:
         context = self._context

@@ -24,8 +24,8 @@ def serve(target: ServeTarget, host: str, port: int, no_token: bool = False) -> 
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     with listen(host, port, token, no_token) as listener:
         address, port = listener.getsockname()[:2]
+        from ...components.system.memory import keep_releasing_memory
         from .app import create_app  # A port that is taken is known before TensorFlow is loaded.
-        from .memory import keep_releasing_memory
         from .versions import ModelSource
 
         allow_open_files()

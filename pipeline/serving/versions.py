@@ -21,9 +21,9 @@ from ...components.inference.signatures import EXAMPLE_SIGNATURES
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
+from ...components.system.memory import release_memory
 from ...components.validation.training import required_inputs
 from ..commands.serve import ServeTarget
-from .memory import release_memory
 from .row_costs import RowCosts
 from .watching import ValueCounter
 

@@ -1,4 +1,4 @@
-"""Gives memory that requests and old versions have freed back to the system."""
+"""Gives memory back to the system, once a step, a request or an old model has freed it."""
 
 import ctypes
 import threading
@@ -17,7 +17,8 @@ _M_MMAP_THRESHOLD = -3
 
 
 def release_memory() -> None:
-    """Gives back what is free now. Without glibc, nothing happens."""
+    """Gives back what Arrow's allocator and glibc's hold free now."""
+    pa.default_memory_pool().release_unused()
     if _IS_GLIBC:
         _LIBC.malloc_trim(0)
 
