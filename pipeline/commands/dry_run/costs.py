@@ -4,13 +4,13 @@ from ...config.steps import STEPS
 from .sample_run import SampleRun
 
 # Costs on two cores, fitted to the runs in docs/performance.md.
-START_SECONDS = 7.0  # Of the process.
+START_SECONDS = 5.0  # Of the process.
 _STEP_SECONDS = 0.3
 _RECORD_BYTE_SECONDS = 3.5e-9  # Of ExampleGen.
-_TRANSFORM_SECONDS = 1.5
-_COLUMN_SECONDS = 0.016  # Transform traces its graph for each column.
+_TRANSFORM_SECONDS = 1.0
+_COLUMN_SECONDS = 0.001  # Of Transform.
 _VALUE_SECONDS = {"number": 3e-8, "text": 1.2e-7}  # Of Transform, for each cell.
-_SCORING_FACTOR = 2.5  # A held-out row costs the Evaluator this many times what it costs Transform.
+_SCORING_FACTOR = 3  # A held-out row costs the Evaluator this many times what it costs Transform.
 _MODEL_BYTES = 1_000_000  # Besides the weights, in each step that stores a model.
 _WEIGHT_BYTES = {"Trainer": 35, "WeightsExporter": 80, "Pusher": 115}  # For each weight, in all the step's copies.
 
