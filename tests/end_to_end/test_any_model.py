@@ -39,6 +39,7 @@ def epochs(run):
     return json.loads(Path(run.paths["model_run"], "training.json").read_text())["epochs"]
 
 
+@pytest.mark.slow
 def test_several_labels_each_get_their_own_task_outputs_and_metrics(root):
     table = pandas.read_csv(PENGUINS).rename(
         columns={"body_mass_g": "mass (g)", "island": "class", "year": "m²", "bill_depth_mm": "self"}
@@ -81,6 +82,7 @@ def build_model(given):
 """
 
 
+@pytest.mark.slow
 def test_a_users_function_is_tuned_and_builds_the_model_with_the_same_names_every_time(run, root):
     import keras_tuner
 

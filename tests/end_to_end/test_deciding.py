@@ -178,6 +178,7 @@ def sales():
 SPLIT = {"split": {"time": "day", "eval_last": "7d", "test_last": "14d"}, "evaluate.weight": "weight"}
 
 
+@pytest.mark.slow
 def test_out_of_time_the_baseline_is_the_mean_of_each_key_and_the_default_beats_it(sales, tmp_path):
     run = pipeline.run(sales.drop(columns="plan"), label="sold", overrides=SPLIT | {"train.epochs": 10}, root=tmp_path)
     train, test = sales[: -21 * 48], sales[-14 * 48 :]

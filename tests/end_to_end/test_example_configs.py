@@ -122,6 +122,7 @@ def test_store_sales(tmp_path, is_real):
     assert np.corrcoef(pandas.read_csv(tmp_path / "out.csv")["prediction"], new["Weekly_Sales"])[0, 1] > 0.85
 
 
+@pytest.mark.slow
 def test_linear_records(tmp_path):
     found = run("linear_records", made_up("linear_records", tmp_path, 12_000), tmp_path)
     terms = read_csv(Path(found.paths["weights"]).with_name("coefficients.csv"))

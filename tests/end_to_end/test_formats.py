@@ -50,6 +50,7 @@ def test_a_model_of_a_csv_answers_every_format_alike_and_writes_parquet(messy, n
         assert found == {"id": list(range(40)), "prediction": pytest.approx(expected, rel=1e-6)}
 
 
+@pytest.mark.slow
 def test_a_model_of_stored_lists_answers_every_format_alike(tmp_path):
     random, rows = np.random.default_rng(0), []
     for at in range(300):
