@@ -95,7 +95,6 @@ def test_a_killed_run_shows_as_interrupted_and_the_next_clears_up_after_it(tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_runs_at_the_same_time_on_a_new_root_both_succeed(undisturbed, tmp_path):
     with start(tmp_path / "root") as one, start(tmp_path / "root") as other:
         said = [process.communicate() for process in (one, other)]

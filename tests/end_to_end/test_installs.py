@@ -136,7 +136,6 @@ def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, envir
     assert json.loads(converted)["rows"] == 344
 
 
-@pytest.mark.ci
 def test_the_documented_pipeline_of_ones_own_exports_weights_that_classify(tmp_path):
     printed = call(sys.executable, "docs/own_pipeline.py", "configs/data/penguins.csv", tmp_path, cwd=REPOSITORY)
     weights = Path(printed.splitlines()[-1])

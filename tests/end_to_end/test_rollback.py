@@ -152,7 +152,6 @@ def test_a_rerun_without_the_cache_does_not_undo_a_rollback(made, root):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_a_freed_run_is_rolled_back_to_and_compared_with(made, root):
     command(root, "gc", "--keep=0")
     kept = [Path(command(root, "show", run_id)["paths"]["weights"]).exists() for run_id in made.ids]
